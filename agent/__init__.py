@@ -1,0 +1,1 @@
+"""The agent: pipeline, records, service and commands."""

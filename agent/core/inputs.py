@@ -1,0 +1,65 @@
+"""What a pipeline is given: blocks of samples, where they come from, and the bay's settings."""
+
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from faultwatch.models.spec import Residual
+
+MIN_RATE_HZ = 600.0
+MAX_RATE_HZ = 1_000_000.0
+
+# Block.flags, with the values that they have in a binary frame.
+SYNCED = 1
+TEST = 2
+INVALID = 4
+
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
+NonNegative = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
+
+
+class Block(msgspec.Struct, frozen=True, gc=False):
+    """Evenly spaced samples of one circuit."""
+
+    time_ns: int  # of the first sample, since 1970 UTC
+    rate_hz: float  # MIN_RATE_HZ to MAX_RATE_HZ
+    samples: NDArray[np.float32]  # (n, 6), C order: va vb vc ia ib ic; NaN is a missing value
+    nominal_hz: float = 0.0  # 0 if unknown
+    flags: int = 0
+
+
+class Origin(msgspec.Struct, frozen=True, kw_only=True):
+    """The circuit that a pipeline listens to. All but `bay` concern records."""
+
+    bay: str
+    source: Literal["stream", "record"] = "stream"
+    record: str | None = None  # the path as given or found
+    digest: str = ""  # of the record's content
+    channels: dict[str, int] | None = None  # 1-based analog indexes by role
+    start_ns: int = 0  # the first sample's time, from which `inception_s` counts
+    dated: bool = True  # false when block times only count from the record's start
+    residual: Residual = "measured"
+
+
+class LineSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Positive- and zero-sequence constants of the protected line, in primary values."""
+
+    length_km: Positive
+    r1_ohm_per_km: NonNegative
+    x1_ohm_per_km: Positive
+    r0_ohm_per_km: NonNegative
+    x0_ohm_per_km: Positive
+    c1_nf_per_km: Positive | None = None
+    c0_nf_per_km: Positive | None = None
+
+
+class BaySettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One entry of the configuration's `bays`."""
+
+    station: str | None = None
+    channels: dict[str, str | int] | None = None
+    remote_bay: str | None = None
+    line: LineSettings | None = None
+    reclose_time_s: Annotated[float, msgspec.Meta(gt=0, le=600)] = 5.0  # the wait while a pole is open

@@ -1,0 +1,1 @@
+"""Streaming fault classification for three-phase power lines."""
