@@ -1,0 +1,1 @@
+"""Benchmarks: each path timed beside its baseline in one run."""
