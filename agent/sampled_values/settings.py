@@ -1,10 +1,11 @@
 """The configuration's `bridge` section. Imports nothing heavy."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 
-Role = Literal["va", "vb", "vc", "ia", "ib", "ic"]
+Role = Annotated[str, msgspec.Meta(pattern="^(va|vb|vc|ia|ib|ic)$")]
+Hex = Annotated[str, msgspec.Meta(pattern="^(0[xX])?[0-9A-Fa-f]{1,4}$")]
 Mac = Annotated[str, msgspec.Meta(pattern=r"^([0-9A-Fa-f]{2}[:-]){5}[0-9A-Fa-f]{2}$")]
 Position = Annotated[int, msgspec.Meta(ge=1, le=255)]
 
@@ -14,11 +15,11 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
 
     sv_id: str
     source_mac: Mac | None = None
-    app_id: Annotated[int, msgspec.Meta(ge=0, le=0xFFFF)] | None = None
+    app_id: Hex | None = None  # hexadecimal with or without 0x, as SCL files and Wireshark write it
     channels: Annotated[dict[Role, Position], msgspec.Meta(min_length=1)] | None = None  # 1-based
 
 
 class BridgeSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     interface: str | None = None
-    nominal_hz: Literal[50, 60] | None = None
+    nominal_hz: Annotated[float, msgspec.Meta(ge=45, le=65)] | None = None
     streams: dict[str, StreamSettings] = {}  # by bay name
