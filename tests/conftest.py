@@ -6,6 +6,8 @@ import pytest
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+pytest_plugins = ["tests.support.broker"]
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

@@ -1,0 +1,207 @@
+"""Cuts windows out of the history and puts them to the classifier."""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultwatch.agent.core.history import History
+from faultwatch.agent.core.steady import fit_steady
+from faultwatch.agent.core.wiring import reversed_phase, rotates_acb
+from faultwatch.kernels.cycle import fit_sinusoids, remove_spikes, repeat
+from faultwatch.kernels.onset import envelope, walk_back
+from faultwatch.models.baselines import delta_selector
+from faultwatch.models.spec import CHANNELS, CLASSES, Residual
+from faultwatch.models.window import Answer, Window, rows_for
+
+Samples = NDArray[np.float32]
+
+_LEAST_KNOWN = 0.6  # of a channel's samples in a window; with fewer, the channel counts as absent
+_CLEAR_RATIO = 5.0  # times the pickup level: a change that stands clear of noise and drift
+_RISE_SHARE = 0.15  # of its peak: where a change is first taken to be under way
+_WALK_CYCLES = 0.6  # how far an onset can lie before that, as when a relay's filter smears it
+_ALL_PRESENT = np.ones(6, np.bool_)
+
+
+class Classifies(Protocol):
+    digest: str
+
+    def classify(self, window: Window) -> Answer: ...
+
+
+class Baseline(NamedTuple):
+    """The last steady cycle before a change, as measured."""
+
+    samples: Samples  # a little over a cycle; NaN only in an absent channel
+    start: int
+    period: float
+    noise: NDArray[np.float64]  # (6,) RMS of the one-cycle difference
+    cold: bool  # the signal began already changed: `samples` are its first cycle, not a healthy one
+    acb: bool
+    ct_signs: NDArray[np.float32]  # (3,) of ±1, which undo a single reversed CT
+
+
+class Verdict(NamedTuple):
+    fault_probability: float
+    reason: str  # should it be no fault
+    label: str
+    confidence: float  # that it is a fault, and of this class
+    probabilities: list[float]  # of CLASSES, given that it is a fault
+    last: int  # the last sample used
+    missing: tuple[str, ...]
+    model: str
+    window: Window
+
+    @property
+    def second_opinion(self) -> str | None:
+        return delta_selector(self.window)
+
+
+class Change(NamedTuple):
+    """The largest change in a span."""
+
+    onset: int
+    group: int  # 0 if it was found in the voltages, 1 if in the currents
+    peak: float
+
+
+def _mend(samples: Samples, period: float) -> NDArray[np.bool_]:
+    """Fill holes in place, and say which channels have enough samples to count."""
+    known = np.isfinite(samples)
+    present: NDArray[np.bool_] = known.mean(axis=0) >= _LEAST_KNOWN
+    present &= np.repeat(present.reshape(2, 3).sum(axis=1) >= 2, 3)  # one phase alone names nothing
+    holed = np.flatnonzero(present & ~known.all(axis=0))
+    if len(holed):
+        rows = np.arange(len(samples))
+        phasors, offsets = map(np.nan_to_num, fit_sinusoids(samples, period))
+        for channel in holed:
+            good = known[:, channel]
+            fitted = (phasors[channel] * np.exp(2j * np.pi * rows / period)).real + offsets[channel]
+            samples[:, channel] = fitted + np.interp(rows, rows[good], (samples[:, channel] - fitted)[good])
+    samples[:, ~present] = np.nan
+    return present
+
+
+class Judge:
+    def __init__(self, history: History, classifier: Classifies, residual: Residual) -> None:
+        self._history = history
+        self._classifier = classifier
+        self._residual = residual
+
+    def baseline(self, before: int, cold: bool = False) -> Baseline:
+        """The cycle that ends at `before`."""
+        history = self._history
+        period = history.period
+        # Sized for 50 Hz while the frequency is unknown, so that either period can be taken later.
+        start = before - math.ceil(period if history.frequency_known else history.rate_hz / 50) - 2
+        samples = history.read_filled(start, before)
+        if remove_spikes(samples):
+            _mend(samples, period)
+        noise = history.noise
+        phasors = fit_sinusoids(samples, period)[0]
+        clear = (np.abs(phasors) > 8 * noise / math.sqrt(period)).tolist()
+        volts, amps = phasors[:3].tolist(), phasors[3:].tolist()
+        signs = np.ones(3, np.float32)
+        if not cold and all(clear[3:]) and (phase := reversed_phase(amps)) is not None:
+            signs[phase], amps[phase] = -1, -amps[phase]
+        acb = rotates_acb(volts) if sum(clear[:3]) >= 2 else None
+        if acb is None and sum(clear[3:]) >= 2:
+            acb = rotates_acb(amps)
+        return Baseline(samples, start, period, noise, cold, bool(acb), signs)
+
+    def window(self, baseline: Baseline, start: int) -> Window:
+        """The cycle from `start`, or as much of it as has arrived."""
+        period = baseline.period
+        samples = self._history.read(start, min(start + rows_for(period), self._history.count))
+        if baseline.cold:
+            reference = np.zeros((rows_for(period), 6), np.float32)
+        else:
+            reference = repeat(baseline.samples, period, float(start - baseline.start), rows_for(period))
+        # Spikes and holes are mended in the change, so that where nothing is known, nothing has changed.
+        samples -= reference[: len(samples)]
+        present = _ALL_PRESENT
+        if remove_spikes(samples):
+            present = _mend(samples, period)
+            samples[:, ~present] = reference[:, ~present] = 0
+        samples += reference[: len(samples)]
+        if baseline.ct_signs.min() < 0:
+            samples[:, 3:] *= baseline.ct_signs
+            reference[:, 3:] *= baseline.ct_signs
+        age_cycles = 0.0 if baseline.cold else max(start - baseline.start - len(baseline.samples), 0) / period
+        noise = baseline.noise * (present & (not baseline.cold))
+        return Window(
+            samples,
+            reference,
+            period,
+            present,
+            noise,
+            age_cycles,
+            baseline.cold,
+            baseline.acb,
+            self._residual,
+        )
+
+    def verdict(self, baseline: Baseline, start: int) -> Verdict:
+        """The classifier's answer for that `window`. With no channel present it is `gap`."""
+        window = self.window(baseline, start)
+        present = window.present.tolist()
+        missing = [name for name, known in zip(CHANNELS, present, strict=True) if not known]
+        if self._residual == "absent" and any(present[:3]):
+            missing.append("residual_voltage")
+        if baseline.cold:
+            missing.append("pre_fault")
+        if any(present):
+            fault_probability, reason, probabilities = self._classifier.classify(window)
+        else:
+            fault_probability, reason, probabilities = 0.0, "gap", [1 / len(CLASSES)] * len(CLASSES)
+        best = max(probabilities)
+        label, last = CLASSES[probabilities.index(best)], start + len(window.samples) - 1
+        confidence, model = best * fault_probability, self._classifier.digest
+        return Verdict(
+            fault_probability, reason, label, confidence, probabilities, last, tuple(missing), model, window
+        )
+
+    def onset_before(self, index: int, earliest: int) -> int:
+        """Where the change that has picked up at sample `index` began."""
+        history = self._history
+        start = min(index, max(earliest, index - int(_WALK_CYCLES * history.period)))
+        return start + walk_back(history.differences(start, index + 1, history.period), history.noise)
+
+    def largest_change(
+        self, start: int, stop: int, period: float, pickup: NDArray[np.float64]
+    ) -> Change | None:
+        """The largest abrupt change in a span: of the currents if they show one, else of the voltages."""
+        change = self._history.differences(start, stop, period)
+        levels = envelope(change, max(1, round(period / 16)))
+        for group in (1, 0):
+            peak, limit = levels[group].max(initial=0), max(pickup[3 * group : 3 * group + 3].tolist())
+            if peak > _CLEAR_RATIO * limit:
+                risen = int((levels[group] > max(_RISE_SHARE * peak, limit)).argmax())
+                first = max(0, risen - int(period / 4))
+                onset = first
+                if first:  # measure the rise against whatever was already going on
+                    before = np.sqrt(
+                        np.square(change[max(0, first - int(period / 4)) : first], dtype=np.float64).mean(
+                            axis=0
+                        )
+                    )
+                    onset += walk_back(change[first : risen + 1], before)
+                else:
+                    onset += walk_back(change[: risen + 1], self._history.noise)
+                return Change(start + onset, group, peak)
+        return None
+
+    def find_onset(self, start: int, stop: int) -> int | None:
+        """Where the largest abrupt change in a span began."""
+        history = self._history
+        change = self.largest_change(start, stop, history.period, history.pickup / _CLEAR_RATIO)
+        return None if change is None else change.onset
+
+    def likelier_period(self, start: int) -> float:
+        """That of 50 or of 60 Hz, whichever better fits the signal from `start` on."""
+        history = self._history
+        steady = fit_steady(
+            history.read(start, history.count), history.rate_hz, history.nominal_hz, trust=1.0
+        )
+        return history.period if steady is None else history.rate_hz / steady.nominal_hz

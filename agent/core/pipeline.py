@@ -1,0 +1,110 @@
+"""Blocks of one circuit in, events out. Streams, records and evaluation all run through here."""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from faultwatch.agent.core.events import Event
+from faultwatch.agent.core.history import History
+from faultwatch.agent.core.incident.evidence import Evidence
+from faultwatch.agent.core.inputs import INVALID, SYNCED, TEST, BaySettings, Block, Origin
+from faultwatch.agent.core.judge import Classifies
+from faultwatch.agent.core.timeline import Timeline
+from faultwatch.agent.core.watch import Watch
+
+_KEPT_EVIDENCE = 64  # incidents, for a caller that takes them only after a long block
+
+
+class StreamStatus(NamedTuple):
+    warm: bool
+    rate_hz: float | None
+    frequency_hz: float | None
+    gaps: int
+    repeats: int
+    restarts: int
+    synced: bool
+
+
+class Pipeline:
+    """A gap of up to a second becomes missing samples, and a block up to a second behind is dropped.
+
+    A larger jump, a new sample rate, or a switch between real and test data starts the stream afresh.
+    """
+
+    def __init__(self, origin: Origin, classifier: Classifies, settings: BaySettings | None = None) -> None:
+        self._origin, self._classifier, self._settings = origin, classifier, settings or BaySettings()
+        self._stream: tuple[Timeline, Watch] | None = None
+        self._evidence: deque[Evidence] = deque(maxlen=_KEPT_EVIDENCE)
+        self._gaps = self._repeats = self._restarts = 0
+
+    def push(self, block: Block) -> list[Event]:
+        if self._stream is None:
+            timeline = Timeline(block.time_ns, block.rate_hz)
+            history = History(timeline, block.nominal_hz, block.flags)
+            self._stream = (
+                timeline,
+                Watch(history, self._classifier, self._origin, self._settings, self._evidence),
+            )
+        timeline, watch = self._stream
+        history, flags = watch.history, block.flags
+        same = block.rate_hz == timeline.input_rate_hz and not (flags ^ history.flags) & TEST
+        missing = timeline.place(block.time_ns) if same else None
+        if missing is None:
+            self._restarts += 1
+            return self.flush("gap") + self.push(block)
+        if missing < 0:
+            self._repeats += 1
+            return []
+        events: list[Event] = []
+        if missing:
+            self._gaps += 1
+            rows = timeline.skip(missing)
+            history.last_gap = history.count + len(rows)
+            events = watch.feed(rows)
+        history.flags = flags
+        return events + watch.feed(
+            timeline.skip(len(block.samples)) if flags & INVALID else timeline.advance(block.samples)
+        )
+
+    def flush(self, reason: str = "record_ended") -> list[Event]:
+        """End the stream: judge what is pending and close any incident. A later block starts afresh."""
+        stream, self._stream = self._stream, None
+        return [] if stream is None else stream[1].close(reason)
+
+    def take_evidence(self) -> list[Evidence]:
+        """One for each `report` given since the last call."""
+        taken = list(self._evidence)
+        self._evidence.clear()
+        return taken
+
+    @property
+    def history(self) -> History | None:
+        return None if self._stream is None else self._stream[1].history
+
+    def status(self) -> StreamStatus:
+        counts = self._gaps, self._repeats, self._restarts
+        if self._stream is None:
+            return StreamStatus(False, None, None, *counts, False)
+        timeline, watch = self._stream
+        history = watch.history
+        frequency_hz = (
+            history.rate_hz / history.period if history.settled and history.frequency_known else None
+        )
+        return StreamStatus(
+            history.settled, timeline.input_rate_hz, frequency_hz, *counts, bool(history.flags & SYNCED)
+        )
+
+
+def warm_up(classifier: Classifies) -> None:
+    """Run a made-up fault through, so that no real one waits for a kernel to be compiled or loaded."""
+    for rate_hz, writable in ((4000.0, True), (4000.0, False), (40_000.0, True), (40_000.0, False)):
+        time_s = np.arange(int(0.4 * rate_hz))[:, None] / rate_hz
+        waves = np.exp(2j * np.pi * (50 * time_s - np.array([0, 1, 2, 0, 1, 2]) / 3))
+        fault = np.array([0.4, 1, 1, -12j, 1, 1])
+        samples = (waves * np.where((time_s > 0.05) & (time_s < 0.15), fault, 1)).real.astype(np.float32)
+        samples[int(0.061 * rate_hz)] = np.nan
+        samples.flags.writeable = writable  # a frame's samples are read-only, which numba compiles apart
+        pipeline = Pipeline(Origin(bay="warm-up"), classifier)
+        pipeline.push(Block(0, rate_hz, samples, 50.0))
+        pipeline.flush()

@@ -1,0 +1,95 @@
+"""A first estimate of frequency, amplitude and noise, from less than a cycle of signal."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+_ORDERS = np.array([1, 3, 5, 7])  # odd ones repeat each half cycle, so part of a cycle determines them
+_USUAL_OFFSET_HZ = 0.3  # how far from nominal to expect the frequency, before the signal is heard
+_LIVE_SHARE = 0.4  # of the power in the fundamental; less is a dead line's noise
+
+
+class Steady(NamedTuple):
+    nominal_hz: float
+    frequency_hz: float  # NaN on a dead line
+    amplitude: Floats  # (6,) of the fundamental; 0 for an absent channel
+    noise: Floats  # (6,) RMS of what the fit leaves
+    coefficients: Floats  # (terms, 6); NaN for an absent channel
+    step: float  # radians a sample
+
+    def waveform(self, rows: NDArray[np.int64]) -> Floats:
+        """The fitted signal (len(rows), 6), where row 0 is the first sample that was fitted."""
+        return _basis(rows, self.step, len(self.coefficients) // 2) @ self.coefficients
+
+
+def _basis(rows: NDArray[np.int64], step: float, harmonics: int) -> Floats:
+    waves = np.exp(1j * step * rows[:, None] * _ORDERS[:harmonics])
+    return np.hstack([waves.view(np.float64), np.ones((len(rows), 1))])
+
+
+def _fit(rows: NDArray[np.int64], values: Floats, step: float, harmonics: int) -> tuple[Floats, Floats]:
+    """Coefficients (terms, channels), and each channel's summed squared residual."""
+    basis = _basis(rows, step, harmonics)
+    coefficients = np.linalg.solve(basis.T @ basis + 1e-9 * np.eye(basis.shape[1]), basis.T @ values)
+    return coefficients, np.square(values - basis @ coefficients).sum(axis=0)
+
+
+def fit_steady(
+    samples: NDArray[np.float32], rate_hz: float, nominal_hz: float, trust: float
+) -> Steady | None:
+    """Fit `samples` (n, 6). None if too many are missing.
+
+    The other nominal frequency is taken instead of `nominal_hz` if it fits `trust` times better.
+    """
+    known = np.isfinite(samples)
+    present = known.mean(axis=0) > 0.6
+    rows = np.flatnonzero(known[:, present].all(axis=1))
+    if not present.any() or len(rows) < max(5, len(samples) // 2):
+        return None
+    values = np.where(present, samples[rows], 0).astype(np.float64)
+    radians = 2 * math.pi / rate_hz
+    harmonics = max(1, min(int((6 * _ORDERS < rate_hz / 60 * 2).sum()), (len(rows) - 4) // 4))
+
+    # The voltages set the frequency if they are live, else the currents.
+    power = np.square(values - values.mean(axis=0)).sum(axis=0).reshape(2, 3).sum(axis=1)
+    left = {hz: _fit(rows, values, hz * radians, 1)[1].reshape(2, 3).sum(axis=1) for hz in (50.0, 60.0)}
+    live = np.flatnonzero(np.minimum(*left.values()) < (1 - _LIVE_SHARE) * power)
+    frequency_hz = nominal_hz
+    if len(live):
+        group = int(live[0])
+        if left[110 - nominal_hz][group] * trust < left[nominal_hz][group]:
+            nominal_hz = 110 - nominal_hz
+        frequency_hz = _refine(rows, values[:, 3 * group : 3 * group + 3], radians, nominal_hz, harmonics)
+
+    coefficients, residual = _fit(rows, values, frequency_hz * radians, harmonics)
+    amplitude = np.hypot(coefficients[0], coefficients[1])
+    noise = np.sqrt(residual / (len(rows) - len(coefficients)))
+    coefficients[:, ~present] = np.nan
+    return Steady(
+        nominal_hz,
+        frequency_hz if len(live) else math.nan,
+        amplitude,
+        noise,
+        coefficients,
+        frequency_hz * radians,
+    )
+
+
+def _refine(
+    rows: NDArray[np.int64], values: Floats, radians: float, nominal_hz: float, harmonics: int
+) -> float:
+    """The frequency of best fit, drawn towards nominal as far as the residual leaves it in doubt."""
+    below, at, above = (
+        _fit(rows, values, (nominal_hz + hz) * radians, harmonics)[1].sum() for hz in (-1, 0, 1)
+    )
+    curvature = (below + above) / 2 - at
+    if not curvature > 0:
+        return nominal_hz
+    offset_hz = (below - above) / 4 / curvature
+    # What is left is seldom white, so it is counted as few independent samples.
+    variance = max(at - curvature * offset_hz**2, 0) / min(values.size, 24) / curvature
+    return nominal_hz + float(np.clip(offset_hz / (1 + variance / _USUAL_OFFSET_HZ**2), -4, 4))

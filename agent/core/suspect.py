@@ -1,0 +1,160 @@
+"""One change in the signals, from its pickup until it is called a fault or let go.
+
+The network gets a few looks at part of the first cycle, which can give an `early`, and then one at each
+whole cycle. The first look that is sure of a fault gives the verdict. A change is let go once the signals
+are steady again and plainly healthy, or after VERDICT_CYCLES. An `early` is always followed up.
+"""
+
+import math
+
+from faultwatch.agent.core.events import Event
+from faultwatch.agent.core.history import History
+from faultwatch.agent.core.inputs import Origin
+from faultwatch.agent.core.judge import Baseline, Judge, Verdict
+from faultwatch.agent.core.signs import only_shifted
+from faultwatch.agent.core.stamp import Stamp
+from faultwatch.models.window import rows_for
+
+# Just under a quarter cycle, which leaves room for a late onset estimate; a quarter; a half.
+EARLY_CYCLES = (0.19, 0.25, 0.5)
+EARLY_CONFIDENCE = 0.97
+VERDICT_CYCLES = 5
+SURE_FAULT = 0.9  # probability at which one look is enough
+LIKELY_FAULT = 0.5  # mean probability that decides, once the looks have run out
+PLAINLY_HEALTHY = 0.02
+_FEWEST_ROWS = 4
+_LATER_CYCLES = 0.35  # a rise that starts this far into a span is a new event, not the old one growing
+_LARGER_RATIO = 2.0  # how much larger than anything before it the new event must be
+
+
+class Suspect:
+    def __init__(
+        self, history: History, judge: Judge, origin: Origin, baseline: Baseline, onset: int, early: bool
+    ) -> None:
+        self._history, self._judge = history, judge
+        self._pickup = history.pickup
+        self._peaks = [0.0, 0.0]  # the largest change so far, in the voltages and in the currents
+        self.stamp = Stamp(origin, history, onset)
+        self.announced = False  # an `early` has gone out
+        self.verdict: Verdict | None = None  # the latest look's
+        self.faulted = self.over = False
+        self._aim(baseline, onset, early)
+
+    def _aim(self, baseline: Baseline, onset: int, early: bool) -> None:
+        self.baseline, self.onset = baseline, onset
+        self._first = max(onset, self._history.first_usable)
+        self._looks: list[Verdict] = []
+        rows = {max(rows_for(baseline.period, cycles), _FEWEST_ROWS) for cycles in EARLY_CYCLES}
+        self._early_dues = sorted(self._first + n for n in rows) if early and not self._after_gap() else []
+        self._schedule()
+
+    @property
+    def _start(self) -> int:
+        """Of the cycle that the next look takes."""
+        return self._first + round(len(self._looks) * self.baseline.period)
+
+    def _schedule(self) -> None:
+        self.due = self._early_dues[0] if self._early_dues else self._start + rows_for(self.baseline.period)
+
+    def _after_gap(self) -> bool:
+        return self._history.last_gap > self.baseline.start - self.baseline.period
+
+    def step(self) -> list[Event]:
+        """Take the look that is due."""
+        events = self._look_early() if self._early_dues else self._look()
+        self._schedule()
+        return events
+
+    def _look_early(self) -> list[Event]:
+        self._early_dues = [due for due in self._early_dues if due > self._history.count]
+        if self._after_gap() or not self._history.frequency_known:
+            return []
+        verdict = self._judge.verdict(self.baseline, self._first)
+        if verdict.confidence < EARLY_CONFIDENCE:
+            return []
+        self._early_dues, self.announced = [], True
+        return [self.stamp.early(verdict, self.onset)]
+
+    def _overtaken(self) -> bool:
+        """Move on to a later, far larger change if one has begun: a fault that follows a disturbance."""
+        period = self.baseline.period
+        start = max(self._first, self._start - round(period / 2))
+        change = self._judge.largest_change(start, self._history.count, period, self._pickup)
+        if change is None:
+            return False
+        larger = change.peak > _LARGER_RATIO * self._peaks[change.group]
+        if larger and change.onset - start > _LATER_CYCLES * period:
+            self._aim(self._judge.baseline(change.onset), change.onset, early=False)
+            return True
+        self._peaks[change.group] = max(self._peaks[change.group], change.peak)
+        return False
+
+    def _judge_cycle(self) -> Verdict:
+        verdict = self._judge.verdict(self.baseline, self._start)
+        if (
+            self._after_gap()
+            and not self.baseline.cold
+            and verdict.window.present.any()
+            and only_shifted(verdict.window)
+        ):
+            return verdict._replace(fault_probability=0.0, reason="noise")
+        return verdict
+
+    def _look(self) -> list[Event]:
+        history = self._history
+        if not history.frequency_known and not self._looks and not self.baseline.cold:
+            self.baseline = self.baseline._replace(period=self._judge.likelier_period(self._start))
+            if self._start + rows_for(self.baseline.period) > history.count:
+                return []
+        if self._overtaken():
+            return []
+        start = self._start
+        self.verdict = verdict = self._judge_cycle()
+        if verdict.fault_probability >= SURE_FAULT:
+            if (
+                self._looks and self._looks[0].fault_probability < PLAINLY_HEALTHY
+            ):  # it began after the pickup
+                since = max(self._first, start - round(1.5 * self.baseline.period))
+                self.onset = self._judge.find_onset(since, history.count) or self.onset
+            return self._fault(verdict)
+        self._looks.append(verdict)
+        steady = history.count - history.last_active > self.baseline.period / 2
+        healthy = verdict.fault_probability < PLAINLY_HEALTHY and verdict.reason != "gap"
+        if len(self._looks) == VERDICT_CYCLES or (steady and healthy):
+            return self._conclude("gap")
+        return []
+
+    def _fault(self, verdict: Verdict) -> list[Event]:
+        self.verdict, self.faulted, self.over = verdict, True, True
+        return [self.stamp.fault(verdict, self.onset, 1)]
+
+    def _conclude(self, unjudged: str) -> list[Event]:
+        """Decide on the looks so far. A change of no account, with no `early` to follow up, gives nothing."""
+        self.over = True
+        looks = [look for look in self._looks if look.reason != "gap"]
+        if not looks:
+            return [self.stamp.disturbance(unjudged, self.onset)] if not self.baseline.cold else []
+        # A fault that a fast breaker clears is gone from the later looks, so the first two count alone as well.
+        chances = [look.fault_probability for look in looks]
+        if max(math.fsum(some) / len(some) for some in (chances, chances[:2])) >= LIKELY_FAULT:
+            return self._fault(
+                max(looks, key=lambda look: look.fault_probability)._replace(last=looks[-1].last)
+            )
+        reason = looks[min(1, len(looks) - 1)].reason
+        reason = looks[0].reason if reason == "noise" else reason
+        if not self.announced and (reason == "noise" or (self.baseline.cold and reason == "switching")):
+            return []
+        return [self.stamp.disturbance(reason, self.onset)]
+
+    def close(self, reason: str) -> list[Event]:
+        """The signal ends here: judge what there is."""
+        rows = self._history.count - self._start
+        if rows >= max(_FEWEST_ROWS, EARLY_CYCLES[0] * self.baseline.period) and not (
+            self._looks or self._after_gap()
+        ):
+            verdict = self._judge.verdict(self.baseline, self._start)
+            if verdict.fault_probability >= (LIKELY_FAULT if self.announced else SURE_FAULT):
+                return self._fault(verdict)
+            if verdict.fault_probability < PLAINLY_HEALTHY:
+                self._looks.append(verdict)
+        return self._conclude(reason)

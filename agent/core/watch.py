@@ -1,0 +1,149 @@
+"""The state machine over one unbroken stream: watching, then a suspect, then perhaps an incident.
+
+Invariants:
+- At most one suspect or incident is open. The detector raises a new suspect only when none is.
+- Whatever is open names the sample index at which it is next due, and samples are taken in only up to
+  there. So every decision sees the same signal, however the stream was cut into blocks.
+"""
+
+from collections import deque
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultwatch.agent.core.events import Disturbance, Event
+from faultwatch.agent.core.history import KEPT_CYCLES, History
+from faultwatch.agent.core.incident.evidence import Evidence
+from faultwatch.agent.core.incident.tracker import Incident
+from faultwatch.agent.core.inputs import BaySettings, Origin
+from faultwatch.agent.core.judge import Baseline, Classifies, Judge, Verdict
+from faultwatch.agent.core.signs import may_be_faulted, recovered
+from faultwatch.agent.core.stamp import Stamp
+from faultwatch.agent.core.suspect import SURE_FAULT, Suspect
+from faultwatch.kernels.inception import ABRUPT, CREEP, CREEP_HOPS, UNSETTLED
+from faultwatch.models.window import rows_for
+
+_NEVER = 2**62
+_ECHO_CYCLES = 10  # a change this soon after another, for the same reason, is the same disturbance going on
+
+
+class Watch:
+    def __init__(
+        self,
+        history: History,
+        classifier: Classifies,
+        origin: Origin,
+        settings: BaySettings,
+        evidence: deque[Evidence],
+    ) -> None:
+        self.history = history
+        self._judge = Judge(history, classifier, origin.residual)
+        self._origin, self._settings, self._evidence = origin, settings, evidence
+        self._open: Suspect | Incident | None = None
+        self._due = _NEVER  # of what is open, or of the second look at how the stream began
+        self._idle_since = -_NEVER
+        self._last_reason = ""
+
+    def feed(self, samples: NDArray[np.float32]) -> list[Event]:
+        """Take in (n, 6) samples at the history's rate."""
+        events: list[Event] = []
+        history, offset = self.history, 0
+        while offset < len(samples):
+            outcome, taken = history.take(samples, offset, self._due, self._open is None)
+            offset += taken
+            if outcome:
+                self._notice(outcome)
+            while history.count >= self._due:
+                if self._open is None:
+                    self._due = _NEVER
+                    self._check_start(history.count - rows_for(history.period))
+                else:
+                    events += self._follow(self._open.step())
+        return events
+
+    def close(self, reason: str) -> list[Event]:
+        """The stream ends here."""
+        events: list[Event] = []
+        if isinstance(self._open, Suspect):
+            events += self._follow(self._open.close(reason))
+        if isinstance(self._open, Incident):
+            events += self._follow(self._open.close())
+        return events
+
+    def _suspect(self, baseline: Baseline, onset: int, early: bool) -> None:
+        self._open = Suspect(self.history, self._judge, self._origin, baseline, onset, early)
+        self._due = self._open.due
+
+    def _notice(self, outcome: int) -> None:
+        history, judge = self.history, self._judge
+        if outcome == ABRUPT:
+            onset = judge.onset_before(history.count - 1, max(self._idle_since, history.first_usable))
+            self._suspect(judge.baseline(onset), onset, early=True)
+        elif outcome == CREEP:
+            before = history.count - round(CREEP_HOPS * history.period)
+            if before - history.period > self._idle_since:  # else the growth has been judged already
+                self._suspect(judge.baseline(before), history.count - rows_for(history.period), early=False)
+        elif outcome == UNSETTLED and history.settle() is not None and self._open is None:
+            # Look twice: a fault that begins within the first part of a cycle spoils the first look.
+            self._due = history.first_usable + 2 * rows_for(history.period)
+            self._check_start(history.first_usable)
+
+    def _check_start(self, start: int) -> None:
+        """Raise a suspect if the stream seems to have begun inside a fault."""
+        history = self.history
+        if history.settled and may_be_faulted(
+            history.read(start, history.count), history.period, history.noise
+        ):
+            onset = history.begin if start == history.first_usable else start
+            self._suspect(self._judge.baseline(history.count, cold=True), onset, early=False)
+
+    def _follow(self, events: list[Event]) -> list[Event]:
+        """Move to the next state, after a step of what is open has given `events`."""
+        done = self._open
+        assert done is not None
+        if not done.over:
+            self._due = done.due
+            return events
+        self._open, self._due = None, _NEVER
+        if isinstance(done, Incident):
+            self._evidence.append(done.evidence)
+        elif done.faulted and done.verdict is not None:
+            self._begin_incident(done.stamp, done.baseline, done.onset, done.verdict)
+        else:
+            events = self._fault_before(done) or self._unless_echo(done, events)
+        self._idle_since = self.history.count
+        return events
+
+    def _begin_incident(self, stamp: Stamp, baseline: Baseline, onset: int, verdict: Verdict) -> None:
+        self._open = Incident(
+            self.history, self._judge, stamp, self._settings, self._origin, baseline, onset, verdict
+        )
+        self._due = self._open.due
+
+    def _unless_echo(self, suspect: Suspect, events: list[Event]) -> list[Event]:
+        if suspect.onset - self._idle_since > _ECHO_CYCLES * self.history.period:
+            self._last_reason = ""
+        if events and isinstance(events[0], Disturbance):
+            if events[0].reason == self._last_reason and not suspect.announced:
+                return []
+            self._last_reason = events[0].reason
+        return events
+
+    def _fault_before(self, suspect: Suspect) -> list[Event]:
+        """A stream that begins inside a balanced fault shows it only by recovering. Judge it backwards."""
+        history, start = self.history, self.history.first_usable
+        if (
+            self._idle_since > start
+            or history.count - start > KEPT_CYCLES * history.period
+            or suspect.announced
+        ):
+            return []
+        if suspect.verdict is None or not recovered(suspect.verdict.window):
+            return []
+        verdict = self._judge.verdict(self._judge.baseline(history.count), start)
+        if verdict.fault_probability < SURE_FAULT:
+            return []
+        verdict = verdict._replace(missing=(*verdict.missing, "pre_fault"), last=history.count - 1)
+        stamp = Stamp(self._origin, history, history.begin)
+        self._begin_incident(stamp, suspect.baseline._replace(cold=True), history.begin, verdict)
+        return [stamp.fault(verdict, history.begin, 1)]

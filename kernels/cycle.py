@@ -1,0 +1,98 @@
+"""Work on one cycle of six channels: fitting it, repeating it and mending it."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultwatch.kernels.jit import kernel
+
+Samples = NDArray[np.float32]
+
+_SPIKE_RATIO = 5.0  # a lone sample this many times further out than any step near it is no signal
+_SPIKE_REACH = 6
+
+
+@kernel
+def fit_sinusoids(samples: Samples, period: float) -> tuple[NDArray[np.complex128], NDArray[np.float64]]:
+    """Least-squares phasor and offset of each channel: x[n] = Re(phasor e^(2πjn/period)) + offset.
+
+    Missing samples are left out. A channel with less than a third of a cycle gives NaN.
+    """
+    rows, channels = samples.shape
+    sums = np.zeros((channels, 9))
+    turn, angle = complex(math.cos(2 * math.pi / period), math.sin(2 * math.pi / period)), 1 + 0j
+    for row in range(rows):
+        c, s = angle.real, -angle.imag
+        for channel in range(channels):
+            x = samples[row, channel]
+            if not math.isnan(x):
+                for field, term in enumerate((1.0, c, s, c * c, s * s, c * s, 1.0 * x, x * c, x * s)):
+                    sums[channel, field] += term
+        angle *= turn
+    phasors, offsets = np.full(channels, complex(np.nan, np.nan)), np.full(channels, np.nan)
+    for channel in range(channels):
+        n, c, s, cc, ss, cs, x, xc, xs = sums[channel]
+        if n >= max(3.0, period / 3):
+            cc, ss, cs, xc, xs = (
+                cc - c * c / n,
+                ss - s * s / n,
+                cs - c * s / n,
+                xc - x * c / n,
+                xs - x * s / n,
+            )
+            phasor = complex(xc * ss - xs * cs, xs * cc - xc * cs) / max(cc * ss - cs * cs, 1e-12)
+            phasors[channel], offsets[channel] = phasor, (x - phasor.real * c - phasor.imag * s) / n
+    return phasors, offsets
+
+
+@kernel
+def repeat(cycle: Samples, period: float, start: float, count: int) -> Samples:
+    """`cycle` (more than period + 1 rows) continued periodically: `count` rows from its row `start`."""
+    out = np.empty((count, cycle.shape[1]), np.float32)
+    step = 2 * math.pi / period
+    row = 0
+    while row < count:
+        position = (start + row) % period
+        whole = int(position)
+        part = position - whole
+        # Two taps that are exact for the fundamental, which matters at 10 samples a cycle.
+        near, far = (
+            np.float32(math.sin(step * (1 - part)) / math.sin(step)),
+            np.float32(math.sin(step * part) / math.sin(step)),
+        )
+        run = min(count - row, max(1, math.ceil(period - position)))
+        for k in range(run):
+            for channel in range(cycle.shape[1]):
+                out[row + k, channel] = near * cycle[whole + k, channel] + far * cycle[whole + k + 1, channel]
+        row += run
+    return out
+
+
+@kernel
+def remove_spikes(samples: Samples) -> int:
+    """Replace, in place, each lone wild sample by its neighbours' mean. Returns how many are missing."""
+    rows, channels = samples.shape
+    missing = 0
+    for row in range(rows):
+        for channel in range(channels):
+            x = samples[row, channel]
+            missing += math.isnan(x)
+            if row == 0 or row == rows - 1:
+                continue
+            before, after = samples[row - 1, channel], samples[row + 1, channel]
+            height = abs(x - (before + after) / 2)
+            if not height > _SPIKE_RATIO * abs(after - before):
+                continue
+            lone = rows > _SPIKE_REACH
+            for k in range(max(1, row - _SPIKE_REACH), min(rows, row + _SPIKE_REACH + 2)):
+                if (
+                    k != row
+                    and k != row + 1
+                    and _SPIKE_RATIO * abs(samples[k, channel] - samples[k - 1, channel]) > height
+                ):
+                    lone = False
+                    break
+            if lone:
+                samples[row, channel] = (before + after) / 2
+    return missing
