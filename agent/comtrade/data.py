@@ -98,11 +98,11 @@ def _binary(header: Header, data: memoryview, name: str) -> Rows:
 
 def _pieces(data: memoryview) -> Iterator[bytes]:
     """Runs of whole lines, each ended by a line feed alone."""
-    start = 3 if data[:3] == b"\xef\xbb\xbf" else 0
+    start = 3 if bytes(data[:3]) == b"\xef\xbb\xbf" else 0
     while start < len(data):
         end = _LINE_END.search(data, start + _PIECE_BYTES)
         stop = end.end() if end else len(data)
-        stop += data[stop : stop + 1] == b"\n"
+        stop += bytes(data[stop : stop + 1]) == b"\n"
         yield bytes(data[start:stop]).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         start = stop
 

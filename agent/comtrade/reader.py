@@ -19,7 +19,8 @@ from faultwatch.agent.errors import InputError
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
 _SECTION = re.compile(
-    rb"--{1,3} {0,3}file type[ :]{0,4}(CFG|INF|HDR|DAT)\b[^:\r\n]{0,40}(?:: *(\d{1,20}))?[^\r\n]{0,40}(?:\r\n?|\n|$)",
+    rb"--{1,3} {0,3}file type[ :]{0,4}(CFG|INF|HDR|DAT)\b[^:\r\n]{0,40}"
+    rb"(?:: *(\d{1,20}))?[^\r\n]{0,40}(?:\r\n?|\n|$)",
     re.IGNORECASE,
 )
 

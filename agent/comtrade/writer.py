@@ -83,8 +83,8 @@ def encode_parts(
     for index, role in enumerate(CHANNELS):
         circuit, unit = (RESIDUAL_MARKS[residual], "V") if role[0] == "v" else ("", "A")
         lines.append(
-            f"{index + 1},{role.upper()},{role[1].upper()},{circuit},{unit},{float(multipliers[index])!r},0,0,"
-            f"{-highest[index]:.10g},{highest[index]:.10g},1,1,P"
+            f"{index + 1},{role.upper()},{role[1].upper()},{circuit},{unit},{float(multipliers[index])!r},"
+            f"0,0,{-highest[index]:.10g},{highest[index]:.10g},1,1,P"
         )
     lines += [f"{nominal_hz:g}", "1", f"{float(rate_hz)!r},{count}", _moment(start_ns, digits)]
     lines.append(_moment(start_ns if trigger_ns is None or start_ns is None else trigger_ns, digits))

@@ -1,0 +1,127 @@
+"""Puts a record's waveforms on one even rate, so that a change of rate cannot look like an event."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultwatch.agent.comtrade.record import Record
+from faultwatch.agent.core.inputs import MAX_RATE_HZ, MIN_RATE_HZ
+from faultwatch.agent.errors import InputError
+
+# A relay that takes 12 samples a cycle follows the frequency below 600 Hz. Anything slower is a trend.
+_SLOWEST_HZ = 0.9 * MIN_RATE_HZ
+_MOST_GROWTH = 8  # of the sample count, when slower segments are brought up to the fastest rate
+_ON_TIME_S = 1.5e-6  # stamps are rounded to microseconds
+_NODES = 4  # cubic: 0.2% error at 12 samples a cycle, and a step rings for one sample only
+
+
+class Run(NamedTuple):
+    """Stored samples that follow each other without a pause."""
+
+    first: int
+    stop: int
+    start_s: float
+    length: int  # in samples on the grid
+    on_grid: bool  # the stored samples are the grid's
+
+
+def _spans(record: Record, steps_s: NDArray[np.float64]) -> list[tuple[int, int]]:
+    joined = steps_s <= 1 / _SLOWEST_HZ
+    joined[[index - 1 for index in record.timing.breaks]] = False
+    edges = np.flatnonzero(np.diff(joined, prepend=False, append=False)).reshape(-1, 2)
+    # Makers differ on which segment the sample at a joint belongs to, so it is left out.
+    spans = [(first + (first > 0), last + (last == len(steps_s))) for first, last in edges.tolist()]
+    return [(first, stop) for first, stop in spans if stop - first >= _NODES]
+
+
+def _common_rate(steps_s: NDArray[np.float64]) -> float:
+    """The usual rate where it only wanders; the fastest where it changes."""
+    short, usual = np.quantile(steps_s, [0.02, 0.5], method="lower")
+    step = usual if usual < 1.5 * short else short
+    rate_hz = 1 / steps_s[np.abs(steps_s - step) <= 0.01 * step + _ON_TIME_S].mean()
+    return float(min(rate_hz, _MOST_GROWTH / steps_s.mean()))
+
+
+def _interpolate(
+    times: NDArray[np.float64], values: NDArray[np.float32], at: NDArray[np.float64]
+) -> NDArray[np.float32]:
+    """Lagrange interpolation of `values` (n, channels), taken at rising `times`."""
+    base = np.clip(np.searchsorted(times, at) - _NODES // 2, 0, len(times) - _NODES)
+    nodes = [times[base + k] for k in range(_NODES)]
+    out = np.zeros((len(at), values.shape[1]), np.float32)
+    for k, node in enumerate(nodes):
+        weight = np.ones(len(at))
+        for other in nodes[:k] + nodes[k + 1 :]:
+            weight *= (at - other) / (node - other)
+        out += weight.astype(np.float32)[:, None] * values.take(base + k, axis=0)
+    return out
+
+
+class Grid:
+    """The parts of a record that hold waveforms, at `rate_hz`. Raises InputError if there are none."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        timing = record.timing
+        if timing.times_s is None:
+            found_hz, spans = timing.rate_hz, [(0, timing.count)]
+        else:
+            steps_s = np.diff(timing.times_s)
+            spans = _spans(record, steps_s)
+            kept = [steps_s[first : stop - 1] for first, stop in spans]
+            found_hz = _common_rate(np.concatenate(kept)) if kept else (timing.count - 1) / timing.duration_s
+        if not spans or not _SLOWEST_HZ <= found_hz <= 1.001 * MAX_RATE_HZ:
+            raise InputError(
+                f"it has no waveform to analyse: its sample rate is {found_hz:,.6g} Hz, "
+                f"and the limits are {MIN_RATE_HZ:,.0f} to {MAX_RATE_HZ:,.0f} Hz"
+            )
+        self.rate_hz = min(max(found_hz, MIN_RATE_HZ), MAX_RATE_HZ)
+        self.runs = [self._run(first, stop) for first, stop in spans]
+
+    def _times(self, first: int, stop: int) -> NDArray[np.float64]:
+        timing = self.record.timing
+        return (
+            np.arange(first, stop) / timing.rate_hz if timing.times_s is None else timing.times_s[first:stop]
+        )
+
+    def _run(self, first: int, stop: int) -> Run:
+        if self.record.timing.rate_hz == self.rate_hz or stop - first < _NODES:
+            return Run(first, stop, 0.0, stop - first, True)
+        times = self._times(first, stop)
+        on_grid = bool(np.abs(times - times[0] - np.arange(len(times)) / self.rate_hz).max() <= _ON_TIME_S)
+        count = len(times) if on_grid else int((times[-1] - times[0]) * self.rate_hz) + 1
+        return Run(first, stop, float(times[0]), count, on_grid)
+
+    def _skews_s(self, columns: Sequence[int]) -> NDArray[np.float64]:
+        skews = np.array([self.record.header.channels[column].skew_us for column in columns]) * 1e-6
+        # Skew lies within one sample period; a larger figure means something else to its maker.
+        return np.where((np.abs(skews) > _ON_TIME_S) & (np.abs(skews) <= 1 / self.rate_hz), skews, 0.0)
+
+    def _resampled(self, run: Run, at: NDArray[np.float64], columns: Sequence[int]) -> NDArray[np.float32]:
+        timing = self.record.timing
+        ends = at[[0, -1]]
+        low, high = ends * timing.rate_hz if timing.times_s is None else np.searchsorted(timing.times_s, ends)
+        first, stop = max(run.first, int(low) - 2 * _NODES), min(run.stop, int(high) + 2 * _NODES)
+        with np.errstate(all="ignore"):
+            return _interpolate(
+                self._times(first, stop), self.record.analog[first:stop].take(columns, axis=1), at
+            )
+
+    def pieces(self, columns: Sequence[int], size: int) -> Iterator[tuple[float, NDArray[np.float32]]]:
+        """Up to `size` samples at a time, as (seconds from the record's start, (n, columns)), free of skew."""
+        skews = self._skews_s(columns)
+        for run in self.runs:
+            for start in range(0, run.length, size):
+                stop = min(start + size, run.length)
+                if run.on_grid:
+                    piece = self.record.analog[run.first + start : run.first + stop].take(columns, axis=1)
+                else:
+                    piece = np.empty((stop - start, len(columns)), np.float32)
+                for skew in set(skews.tolist()):
+                    if (skew and run.length >= _NODES) or not run.on_grid:
+                        at = run.start_s + np.arange(start, stop) / self.rate_hz - skew
+                        which = np.flatnonzero(skews == skew)
+                        piece[:, which] = self._resampled(run, at, [columns[k] for k in which])
+                yield run.start_s + start / self.rate_hz, piece
