@@ -11,6 +11,7 @@ from faultwatch.agent.sampled_values.stream import Run, Stream
 from faultwatch.agent.sampled_values.values import Circuit
 
 MAX_STREAMS = 256  # more than a gigabit link carries at 4,800 packets a second
+_NOMINAL_BY_RATE = {4000: 50.0, 12800: 50.0, 5760: 60.0, 15360: 60.0}  # 4,800 and 14,400 serve both
 _MIN_ARRIVALS = 12  # fewer are a stray or damaged packet, not a stream that could want a name
 
 
@@ -103,8 +104,7 @@ class Bus:
 
     def _pass_on(self, feed: Feed, run: Run) -> None:
         source, per_cycle = feed.asdu.source, feed.asdu.per_cycle
-        # No rate implies a frequency: 4,800 and 14,400 a second serve both, and the rest can be set so.
-        stated_hz = run.rate_hz / per_cycle if per_cycle else 0.0
+        stated_hz = run.rate_hz / per_cycle if per_cycle else _NOMINAL_BY_RATE.get(run.rate_hz, 0.0)
         nominal_hz = self._nominal_hz or (stated_hz if stated_hz in (50, 60) else 0.0)
         flags = SYNCED * run.synced | TEST * source.simulated
         for outlet in feed.outlets:

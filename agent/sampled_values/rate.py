@@ -19,6 +19,7 @@ FREE_RUNNING = 1 << 16  # the modulus of a counter that is never reset
 _MATCH = 0.03  # standard rates are at least 6% apart
 _PROMPT_S = 0.04  # loss that turned one standard top into the next would take 62 ms or more
 _AFTER_WRAP = 200  # samples to wait for stragglers from before the wrap
+_NEAR = 500  # counts by which neighbouring packets may differ
 _MIN_MEASURED = 12
 _MAX_HELD = 100_000  # over a second of the fastest stream, with each of its copies
 
@@ -43,7 +44,8 @@ class RateFinder:
         held, count = self.held, sample[1]
         if self._wrap is None and self._top >= MIN_RATE_HZ and count < self._top / 2:
             self._wrap = len(held)
-        self._top = max(self._top, count + 1)
+        if held and abs(count - held[-1][1]) < _NEAR:  # a lone wrong count sets no record
+            self._top = max(self._top, count + 1, held[-1][1] + 1)
         held.append(sample)
         if self._wrap is not None:
             return len(held) - self._wrap >= _AFTER_WRAP

@@ -82,9 +82,10 @@ class Stream:
         self._emit()
 
     def close(self) -> None:
+        self.pause()
         while self._finder is not None and self._finder.held:
             self._settle_rate(self._finder)
-        self.pause()
+            self.pause()
 
     def _settle_rate(self, finder: RateFinder) -> None:
         rate = finder.rate(self.asdu)
@@ -98,7 +99,9 @@ class Stream:
         for sample in finder.held:
             if sample[1] < rate.modulus:
                 self.push(sample)
-        self._run_length = max(1, round(rate.hz * self._block_s))
+            else:
+                self.counts.strays += 1
+        self._run_length = max(1, round(self.rate.hz * self._block_s))
 
     def _take(self, sample: Sample) -> None:
         run = self._run
@@ -155,15 +158,17 @@ class Stream:
         near = [count for count in waiting if abs(self._ahead(count, newest)) <= _LATE_S * hz]
         first = waiting[min(near, key=lambda count: self._ahead(count, newest))]
         count = first[1]
-        skipped = self._skipped(first) if max(near) < self._modulus else None
+        if max(near) >= self._modulus:
+            self._relearn()
+            return
+        skipped = self._skipped(first)
         if skipped is None and self._expected >= 0:
-            if max(near) < self._modulus and self._is_past(count, first[2]):
+            if self._is_past(count, first[2]):
                 del waiting[count]
                 self.counts.duplicates += 1
                 return
             self.counts.jumps += 1
-            again = self._jumped_at is not None and self.counts.samples - self._jumped_at < _RELEARN_S * hz
-            if again or max(near) >= self._modulus:
+            if self._jumped_at is not None and self.counts.samples - self._jumped_at < _RELEARN_S * hz:
                 self._relearn()
                 return
             self._jumped_at = self.counts.samples

@@ -1,0 +1,162 @@
+"""The real bridge on a veth pair, in a namespace that holds the broker and the agent too."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from faultwatch.agent.bench.bridge import received_frames
+from faultwatch.agent.bench.private_link import INTERFACE, NoLinkError, bring_up, ip, play, private_link, veth
+from faultwatch.agent.service.local_broker import LocalBroker
+from tests.support.broker import FAULTWATCH, eventually
+from tests.support.process_bus import SECOND, delayed, merged, numbers, steps, traffic, with_hsr_tag
+
+needs_setpriv = pytest.mark.skipif(not shutil.which("setpriv"), reason="setpriv is not installed")
+
+
+def with_only(capabilities):
+    return ["setpriv", "--no-new-privs", "--inh-caps=-all", f"--bounding-set=-all{capabilities}"]
+
+
+@pytest.fixture
+def wire():
+    with ExitStack() as stack:
+        try:
+            sender = stack.enter_context(private_link())
+        except NoLinkError as error:
+            pytest.skip(str(error))
+        yield sender
+
+
+@pytest.fixture
+def broker(wire, tmp_path):
+    with LocalBroker(tmp_path / "broker") as started:
+        yield started
+
+
+class Bridge:
+    def __init__(self, folder, *options, wrapper=(), env=None):
+        self._log = folder / "bridge.log"
+        with self._log.open("wb") as log:
+            command = [*wrapper, *FAULTWATCH, "bridge", *options]
+            self.process = subprocess.Popen(command, stderr=log, env=os.environ | (env or {}))
+
+    def wait_for(self, text):
+        """The whole log, once it holds `text`."""
+        eventually(lambda: self.process.poll() is not None or text in self._log.read_text())
+        assert text in self._log.read_text()
+        return self._log.read_text()
+
+
+@pytest.fixture
+def start_bridge(broker, tmp_path):
+    with ExitStack() as stack:
+
+        def start(options=("--interface", INTERFACE), until="event=ready", **keys):
+            bridge = Bridge(tmp_path, "--broker", broker.url, *options, **keys)
+            stack.enter_context(bridge.process)
+            stack.callback(bridge.process.kill)
+            bridge.wait_for(until)
+            return bridge
+
+        yield start
+
+
+def now(packets):
+    """The packets, starting at once."""
+    return delayed(packets, time.time() - packets[0][0])
+
+
+def blocks_of(frames, bay):
+    return [block for _, name, block in frames[:] if name == bay]
+
+
+def count(frames):
+    return sum(len(block.samples) for _, _, block in frames[:])
+
+
+@needs_setpriv
+def test_with_net_raw_alone_it_bridges_its_interface_and_sends_nothing_there(wire, broker, start_bridge):
+    # Without IPv6 the kernel itself is silent on the link.
+    if (ipv6 := Path(f"/proc/sys/net/ipv6/conf/{INTERFACE}/disable_ipv6")).exists():
+        ipv6.write_text("1")
+    tagged = traffic(0.4, 0.8, sv_id="tagged", vlan=9)
+    ring = traffic(0.4, 0.8, sv_id="ring", rate_hz=14400, per_packet=6, vlan=9)
+    cut = [(SECOND + 0.9, tagged[0][1][:70])]
+    with (
+        veth("other0", "other1") as elsewhere,
+        socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as spy,
+        received_frames(broker.port) as frames,
+    ):
+        spy.bind((wire.getsockname()[0], 3))  # ETH_P_ALL
+        spy.setsockopt(263, 23, 1)  # SOL_PACKET, PACKET_IGNORE_OUTGOING
+        bridge = start_bridge(wrapper=with_only(",+net_raw"))
+        assert "CapEff:\t0000000000002000" in Path(f"/proc/{bridge.process.pid}/status").read_text()
+        play(elsewhere, traffic(0.4, 0.8, sv_id="elsewhere"))
+        play(wire, now(merged(tagged, with_hsr_tag(ring, 0), with_hsr_tag(ring, 1), cut)))
+        eventually(lambda: count(frames) == 1920 + 5760)
+        bridge.process.terminate()
+        assert bridge.process.wait(60) == 0
+        with pytest.raises(BlockingIOError):
+            spy.recv(2000, socket.MSG_DONTWAIT)
+    assert "event=stopped samples=7680 malformed=1 overrun=0" in bridge.wait_for("event=stopped")
+    assert {bay for _, bay, _ in frames} == {"tagged", "ring"}
+    for bay, samples in (("tagged", 1920), ("ring", 5760)):
+        assert numbers(blocks_of(frames, bay)) == list(range(samples))
+        assert steps(blocks_of(frames, bay)) == []
+
+
+def test_frames_wait_for_a_broker_that_is_away(wire, broker, start_bridge, tmp_path):
+    config = tmp_path / "config.yaml"
+    config.write_text(f"bridge:\n  interface: {INTERFACE}\n  streams:\n    line-7: {{sv_id: MU01}}\n")
+    broker.stop()
+    bridge = start_bridge(["--config", config])
+    play(wire, now(traffic(0.3, 0.8)))
+    bridge.wait_for("bay=line-7 rate_hz=4800")
+    bridge.wait_for("event=broker_away")
+    bridge.process.send_signal(signal.SIGSTOP)  # so that the subscriber is there first
+    broker.start()
+    with received_frames(broker.port) as frames:
+        bridge.process.send_signal(signal.SIGCONT)
+        eventually(lambda: count(frames) == 1440)
+    assert numbers(blocks_of(frames, "line-7")) == list(range(1440))
+
+
+def test_it_outlives_a_link_that_goes_down_and_ends_with_one_that_is_removed(wire, broker, start_bridge):
+    bridge = start_bridge()
+    ip("link", "set", INTERFACE, "down")
+    bridge.wait_for("event=interface_down")
+    bring_up(INTERFACE, wire.getsockname()[0])
+    with received_frames(broker.port) as frames:
+        play(wire, now(traffic(0.3, 0.8)))
+        eventually(lambda: count(frames) == 1440)
+    ip("link", "delete", INTERFACE)
+    assert bridge.process.wait(60) == 1
+    bridge.wait_for(f"the interface {INTERFACE} is gone")
+
+
+def test_it_tells_systemd_that_it_is_ready_and_alive(start_bridge, tmp_path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind("\0notify")  # abstract names belong to the namespace
+        manager.settimeout(60)
+        start_bridge(env={"NOTIFY_SOCKET": "@notify", "WATCHDOG_USEC": "30000000"})
+        assert [manager.recv(99), manager.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
+
+
+@pytest.mark.parametrize(
+    ("options", "wrapper", "status", "message"),
+    [
+        ([], [], 2, "name the interface with --interface"),
+        (["--interface", "eth9"], [], 2, "there is no interface 'eth9'; this machine has lo, "),
+        pytest.param(["--interface", INTERFACE], with_only(""), 1, "needs CAP_NET_RAW", marks=needs_setpriv),
+    ],
+)
+def test_it_refuses_with_the_cause(start_bridge, options, wrapper, status, message):
+    bridge = start_bridge(options, until=message, wrapper=wrapper)
+    assert bridge.process.wait(60) == status
