@@ -1,0 +1,271 @@
+"""The physics that says when a stage of a fault has ended, and when another may have begun.
+
+A rule only makes a claim. The tracker adds a stage when the network's class bears the claim out.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from faultwatch.agent.core.events import Fault
+from faultwatch.agent.core.incident.gauge import LOW_VOLTAGE, Cycle, Gauge, Mask
+from faultwatch.agent.core.incident.phasors import Floats, rotation
+from faultwatch.models.spec import phases_of
+from faultwatch.models.window import Window
+
+Cause = Literal["inception", "evolution", "reclose", "new_fault"]
+
+LOAD_AS_DIP = 0.15  # a change of current equal to the load weighs as much as this dip
+GONE_SHARE = 0.3  # of its greatest severity, under which a fault has been cleared
+BALANCED_SHARE = 0.15  # of its greatest unbalance, likewise
+JOIN_SHARE = 0.15  # of the fault current, by which a phase or the earth must gain to have joined
+JOIN_DIP = 0.2  # or, with no current to show it, per unit by which its voltage must fall
+LEAVE_SHARE = 0.3  # of its dip and its surge, under which a phase has left the fault
+RETURN_SHARE = 0.3  # of the fault's dip and current, which its return at reclose must reach
+SATURATED = 0.25  # distortion above which a residual current may be the CT's own
+
+
+@dataclass(slots=True)
+class Episode:
+    """One stage of the fault, with the greatest effects that it has had so far."""
+
+    event: Fault
+    window: Window
+    cause: Cause
+    onset: int
+    end: int | None = None
+    cleared: bool = False  # rather than evolved
+    timed: bool = True  # false where `end` is not to be trusted
+    dip: float = 0.0
+    surge: float = 0.0
+    unbalanced_volts: float = 0.0
+    unbalanced_amps: float = 0.0
+
+    @property
+    def phases(self) -> Mask:
+        return mask_of(self.event.label)
+
+    def note(self, gauge: Gauge, cycle: Cycle, closed: Mask) -> None:
+        volts, amps = gauge.unbalance(cycle)
+        self.dip = max(self.dip, cycle.dip(closed))
+        self.surge = max(self.surge, cycle.surge(closed & ~cycle.silent))
+        self.unbalanced_volts = max(self.unbalanced_volts, volts)
+        self.unbalanced_amps = max(self.unbalanced_amps, amps)
+
+    def weigh(self, gauge: Gauge, volts: float, amps: float) -> float:
+        """One measure of a voltage in per unit and a current, in which the telling one prevails."""
+        scale = max(gauge.load / LOAD_AS_DIP, self.surge)
+        return math.hypot(volts, amps / scale if scale else 0.0)
+
+    def severity(self, gauge: Gauge, cycle: Cycle, closed: Mask) -> float:
+        """Of `cycle`, as a share of this stage's greatest."""
+        greatest = self.weigh(gauge, self.dip, self.surge)
+        return self.weigh(gauge, cycle.dip(closed), cycle.surge(closed)) / greatest if greatest else 0.0
+
+    def shows_in_current(self, gauge: Gauge) -> bool:
+        return self.weigh(gauge, 0.0, self.surge) > 0.25 * self.dip
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """What a new stage's class must have, and the blend of channels that dates it."""
+
+    witness: Floats  # (6, k) weights
+    gained: Mask | None = None  # one of these phases
+    lost: Mask | None = None  # none of these
+    ground: bool | None = None
+
+    def fits(self, label: str) -> bool:
+        phases = mask_of(label)
+        return (
+            (self.gained is None or bool((phases & self.gained).any()))
+            and (self.lost is None or not (phases & self.lost).any())
+            and (self.ground is None or (label.endswith("G") == self.ground and phases.sum() == 2))
+        )
+
+
+def mask_of(label: str) -> Mask:
+    phases = phases_of(label)
+    return np.array([phase in phases for phase in "ABC"])
+
+
+def channels(phases: Mask, currents: bool) -> Floats:
+    """The (6, k) weights that pick these phases' currents or voltages."""
+    return np.eye(6)[:, np.flatnonzero(phases) + 3 * currents]
+
+
+def is_gone(gauge: Gauge, stage: Episode, first: Cycle, cycle: Cycle, closed: Mask) -> bool:
+    """Whether the fault is off in `cycle`. `first` is the stage's first."""
+    if not (stage.phases & closed).any() or stage.severity(gauge, cycle, closed) < GONE_SHARE:
+        return True
+    if not gauge.has_amps and not stage.phases.all() and np.abs(cycle.volts).max() < 0.1:
+        return True
+    # An unbalanced fault is also gone in any balanced state, however unlike the old one, unless
+    # that state is the fault on all three phases.
+    greatest = stage.weigh(gauge, stage.unbalanced_volts, stage.unbalanced_amps)
+    return (
+        not stage.phases.all()
+        and greatest > 0.3 * stage.weigh(gauge, stage.dip, stage.surge)
+        and stage.weigh(gauge, *gauge.unbalance(cycle)) < BALANCED_SHARE * greatest
+        and _joining(gauge, stage, first, cycle) is None
+    )
+
+
+def _joining(gauge: Gauge, stage: Episode, old: Cycle, now: Cycle) -> Claim | None:
+    """A sound phase takes fault current, or loses its voltage, while the fault goes on."""
+    sound = ~stage.phases
+    sizes, sizes_before = np.abs(now.amps), np.abs(old.amps)
+    largest = float(sizes.max())
+    if largest < 0.5 * sizes_before.max():
+        return None
+    fall = np.abs(old.volts) - np.abs(now.volts)
+    least = JOIN_SHARE * max(stage.surge, float(now.surges.max())) + now.amps_noise
+    by_current = sound & (sizes - sizes_before > least) & (now.surges > least)
+    if gauge.has_volts:
+        # Current that a breaker's opening diverts into a sound phase does not pull its voltage down.
+        fall_to_others = now.dips[3:] - old.dips[3:]
+        deepest = np.maximum(fall, np.maximum(fall_to_others, np.roll(fall_to_others, 1)))
+        by_current &= (deepest > 0.1 * stage.dip - now.volts_noise) | ~gauge.present[:3]
+    if sound.sum() == 2 and gauge.present[3:].all():
+        # Whatever happens on the faulted phase alone moves the two sound currents together.
+        moved = (now.amps - old.amps)[sound]
+        by_current &= abs(moved[0] - moved[1]) > least.min()
+    if by_current.any():
+        return Claim(channels(by_current, currents=True), gained=by_current)
+
+    by_voltage = sound & (fall > JOIN_DIP + now.volts_noise) & (now.dips[:3] > JOIN_DIP / 2)
+    if gauge.has_amps:
+        fed = (sizes > 0.3 * largest) & ~now.silent & (largest > 0.7 * sizes_before.max())
+        by_voltage &= (fed | ~gauge.present[3:]) & ~(now.silent & gauge.carried).any()
+    elif np.abs(now.volts).max() < 0.1:
+        return None  # voltages alone cannot tell a dead line from a close three-phase fault
+    return Claim(channels(by_voltage, currents=False), gained=by_voltage) if by_voltage.any() else None
+
+
+def _earth_shares(gauge: Gauge, stage: Episode, cycle: Cycle) -> tuple[float, float]:
+    """The residual voltage and current that the fault causes, as shares of its dip and its surge."""
+    volts = abs((cycle.volts - gauge.volts).sum()) - 2 * cycle.volts_noise
+    amps = abs((cycle.amps - gauge.amps).sum()) - float(cycle.amps_noise.sum())
+    return (
+        volts / max(stage.dip, 0.02) if gauge.present[:3].all() else 0.0,
+        amps / stage.surge if stage.surge and gauge.present[3:].all() else 0.0,
+    )
+
+
+def _earthing(gauge: Gauge, stage: Episode, old: Cycle, now: Cycle) -> Claim | None:
+    """A fault between two phases reaches earth."""
+    if stage.event.ground is not False or now.silent[stage.phases].any():
+        return None
+    volts_before, amps_before = _earth_shares(gauge, stage, old)
+    volts, amps = _earth_shares(gauge, stage, now)
+    # A saturating CT makes a residual current, but never a residual voltage.
+    has_residual = volts > 0.02 + 2 * max(volts_before, 0)
+    by_current = amps > JOIN_SHARE + 2 * max(amps_before, 0) and (
+        has_residual or now.distortion < SATURATED / 3
+    )
+    by_voltage = volts > 0.3 + 2 * max(volts_before, 0) and volts * stage.dip > 0.05
+    if not (by_current or by_voltage):
+        return None
+    residual = channels(np.ones(3, bool), currents=by_current).sum(axis=1, keepdims=True)
+    return Claim(residual, gained=stage.phases, ground=True)
+
+
+def spreads(gauge: Gauge, stage: Episode, old: Cycle, before: Cycle, now: Cycle) -> Claim | None:
+    """Whether the fault has spread since `old`, in both of the last two cycles."""
+    for rule in (_joining, _earthing):
+        claim = rule(gauge, stage, old, now)
+        if claim and rule(gauge, stage, old, before):
+            volts, amps = gauge.movement(before, now)
+            if not claim.witness[:3].any():
+                return claim if amps < 0.4 else None
+            # On voltages alone it must stand still at the system's frequency, as no ring-down does.
+            return claim if volts < 0.08 and gauge.in_step(before, now) else None
+    return None
+
+
+def shrinks(gauge: Gauge, stage: Episode, old: Cycle, held: list[Cycle]) -> Claim | None:
+    """Whether a phase has left the fault by itself, with its pole still closed, through all of `held`."""
+    if stage.phases.sum() < 2 or not (gauge.has_amps and gauge.has_volts):
+        return None
+    left = stage.phases & (old.surges > 0.5 * old.surges.max())
+    for cycle in reversed(held):
+        left &= (cycle.surges < LEAVE_SHARE * old.surges) & (cycle.dips[:3] <= LEAVE_SHARE * old.dips[:3])
+        goes_on = cycle.surge(stage.phases & ~left) > 0.4 * old.surges.max()
+        if not (left.any() and goes_on) or cycle.silent.any() or cycle.distortion > SATURATED:
+            return None
+    return Claim(channels(left, currents=True), gained=stage.phases & ~left, lost=left)
+
+
+def _strike(gauge: Gauge, stage: Episode, old: Cycle, now: Cycle, closed: Mask) -> Claim | None:
+    sizes = np.abs(now.amps) - now.amps_noise
+    rise = sizes - np.abs(old.amps)
+    change = np.abs(now.amps - old.amps * rotation(now.volts, old.volts)) - now.amps_noise
+    dip, dip_before = now.dip(closed), old.dip(closed & ~old.silent)
+
+    # More current than any load or charging that this line is known to carry...
+    heavy = closed & (rise > 0.1 * sizes) & (sizes > 1.3 * max(gauge.load, float(np.abs(old.amps).max())))
+    heavy &= change > min(RETURN_SHARE * stage.surge, gauge.load or math.inf)
+    # ...or the same unbalance as before, with the faulted phases standing out as no open pole does.
+    unbalanced = gauge.unbalance(now)[1] > RETURN_SHARE * stage.unbalanced_amps > 0 and closed.all()
+    if unbalanced and not stage.phases.all():
+        beside = np.abs(now.amps[~stage.phases]).max()
+        like_the_fault = now.surges[stage.phases].min() > 2 * now.surges[~stage.phases].max()
+        stands_out = sizes[stage.phases].min() > 1.2 * beside or (like_the_fault and dip > 0.5 * stage.dip)
+        heavy |= stage.phases & stands_out & (change > RETURN_SHARE * stage.surge)
+    if heavy.any():
+        return Claim(channels(heavy & (change > 0.5 * change[heavy].max()), currents=True), gained=heavy)
+
+    if dip - dip_before > min(max(RETURN_SHARE * stage.dip, 0.08), 0.15) and np.abs(now.volts).max() > 0.1:
+        sagging = closed & (now.dips[:3] > 0.25 * dip)
+        if sagging.any():
+            reclosed = closed & old.silent & ~now.silent
+            witness = (
+                channels(reclosed, currents=True) if reclosed.any() else channels(closed, currents=False)
+            )
+            return Claim(witness, gained=sagging)
+    return None
+
+
+def strikes(
+    gauge: Gauge, stage: Episode, old: Cycle, before: Cycle, now: Cycle, closed: Mask
+) -> Claim | None:
+    """Whether a fault is on in the last two cycles that was not in `old`: the same, or another."""
+    claim = _strike(gauge, stage, old, now, closed)
+    if claim is None or _strike(gauge, stage, old, before, closed) is None:
+        return None
+    volts, amps = gauge.movement(before, now)
+    if claim.witness[:3].any() and not gauge.in_step(before, now):
+        return None
+    return claim if amps < 0.45 and (volts < 0.25 or not claim.witness[:3].any()) else None
+
+
+def overshadows(gauge: Gauge, stage: Episode, old: Cycle, before: Cycle, now: Cycle) -> Claim | None:
+    """Whether a far heavier fault has come on top of a state that has long been steady."""
+    closed = ~now.silent
+    level = max(stage.weigh(gauge, old.dip(closed), old.surge(closed)), 0.02)
+    for cycle in (before, now):
+        grown = (
+            cycle.surge(closed) > 3 * old.surge(closed)
+            and np.abs(cycle.amps).max() > 1.5 * np.abs(old.amps).max()
+        )
+        if (
+            not (grown or not gauge.has_amps)
+            or stage.weigh(gauge, cycle.dip(closed), cycle.surge(closed)) < 2 * level
+        ):
+            return None
+    if gauge.movement(before, now)[1] > 0.4 or not gauge.in_step(before, now):
+        return None
+    return Claim(
+        channels(gauge.present[3:], currents=True) if gauge.has_amps else channels(gauge.present[:3], False)
+    )
+
+
+def is_waiting(gauge: Gauge, cycle: Cycle) -> bool:
+    """Whether the line looks as it does while a pole is open at the far end, or where no CT shows it."""
+    if not gauge.has_amps:
+        return bool(cycle.dips[:3].max() > 1 - LOW_VOLTAGE)
+    sizes = np.abs(cycle.amps)
+    lost = gauge.loaded & (sizes + cycle.amps_noise < 0.5 * np.minimum(np.abs(gauge.amps), sizes.max()))
+    return bool(lost.any()) and gauge.unbalance(cycle)[1] > 0.15 * gauge.load
