@@ -93,7 +93,7 @@ def _third_current(survey: Survey, residual: int, two: list[int]) -> Mix:
 def build_circuit(
     grid: Grid, nominal_hz: float, survey: Survey, labels: list[Label], channels: dict[str, int]
 ) -> Circuit:
-    """`channels` holds phase voltages or two or three line-to-line ones; `vn` and `in` only where they add."""
+    """`channels` holds phase or line-to-line voltages, and `vn` and `in` only where they add something."""
     channels = {role: channels[role] for role in ROLES if role in channels}
     columns = {role: index - 1 for role, index in channels.items()}
     mixes = [{columns[role]: 1.0} if role in columns else {} for role in CHANNELS]

@@ -31,16 +31,23 @@ def _spans(record: Record, steps_s: NDArray[np.float64]) -> list[tuple[int, int]
     joined = steps_s <= 1 / _SLOWEST_HZ
     joined[[index - 1 for index in record.timing.breaks]] = False
     edges = np.flatnonzero(np.diff(joined, prepend=False, append=False)).reshape(-1, 2)
-    # Makers differ on which segment the sample at a joint belongs to, so it is left out.
-    spans = [(first + (first > 0), last + (last == len(steps_s))) for first, last in edges.tolist()]
+    spans = []
+    for first, last in edges.tolist():
+        # Makers differ on which segment owns the sample at a joint, so the one next to a trend is left out.
+        # So is the one after a break that the times do not show, to make a gap of it.
+        after_trend = first > 0 and not (first > 1 and joined[first - 2])
+        hidden_break = first > 0 and steps_s[first - 1] < 1.5 * steps_s[first]
+        before_trend = last < len(joined) and not joined[last + 1 : last + 2].any()
+        spans.append((first + int(after_trend or hidden_break), last + 1 - int(before_trend)))
     return [(first, stop) for first, stop in spans if stop - first >= _NODES]
 
 
-def _common_rate(steps_s: NDArray[np.float64]) -> float:
+def _common_rate(record: Record, steps_s: NDArray[np.float64]) -> float:
     """The usual rate where it only wanders; the fastest where it changes."""
     short, usual = np.quantile(steps_s, [0.02, 0.5], method="lower")
     step = usual if usual < 1.5 * short else short
     rate_hz = 1 / steps_s[np.abs(steps_s - step) <= 0.01 * step + _ON_TIME_S].mean()
+    rate_hz = next((stated for stated, _ in record.header.rates if abs(stated / rate_hz - 1) < 1e-3), rate_hz)
     return float(min(rate_hz, _MOST_GROWTH / steps_s.mean()))
 
 
@@ -71,7 +78,7 @@ class Grid:
             steps_s = np.diff(timing.times_s)
             spans = _spans(record, steps_s)
             kept = [steps_s[first : stop - 1] for first, stop in spans]
-            found_hz = _common_rate(np.concatenate(kept)) if kept else (timing.count - 1) / timing.duration_s
+            found_hz = _common_rate(record, np.concatenate(kept)) if kept else 1 / float(steps_s.mean())
         if not spans or not _SLOWEST_HZ <= found_hz <= 1.001 * MAX_RATE_HZ:
             raise InputError(
                 f"it has no waveform to analyse: its sample rate is {found_hz:,.6g} Hz, "
@@ -110,7 +117,7 @@ class Grid:
             )
 
     def pieces(self, columns: Sequence[int], size: int) -> Iterator[tuple[float, NDArray[np.float32]]]:
-        """Up to `size` samples at a time, as (seconds from the record's start, (n, columns)), free of skew."""
+        """Up to `size` samples at a time, free of skew: seconds from the start, and (n, columns)."""
         skews = self._skews_s(columns)
         for run in self.runs:
             for start in range(0, run.length, size):
@@ -122,6 +129,6 @@ class Grid:
                 for skew in set(skews.tolist()):
                     if (skew and run.length >= _NODES) or not run.on_grid:
                         at = run.start_s + np.arange(start, stop) / self.rate_hz - skew
-                        which = np.flatnonzero(skews == skew)
+                        which = np.flatnonzero(skews == skew).tolist()
                         piece[:, which] = self._resampled(run, at, [columns[k] for k in which])
                 yield run.start_s + start / self.rate_hz, piece

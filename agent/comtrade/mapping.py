@@ -1,4 +1,4 @@
-"""From a record to its three-phase circuits. Whatever had to be guessed is said, with the way to settle it."""
+"""From a record to its three-phase circuits. What had to be guessed is said, with the way to settle it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -68,7 +68,9 @@ class Mapper:
                 f"no three-phase set was found among its channels ({names}); "
                 "name them, as in --channels va=1,vb=2,vc=3,ia=4,ib=5,ic=6"
             )
-        if len(voltages) == len(currents) == 1 and look_swapped(voltages[0], currents[0], self.survey):
+        if len(voltages) == len(currents) == 1 and look_swapped(
+            voltages[0].columns, currents[0].columns, self.survey
+        ):
             guess = "they are labelled as currents but behave as voltages, so the two sets were swapped"
             voltages, currents = (
                 [replace(currents[0], quantity="voltage", guess=guess)],
@@ -136,6 +138,13 @@ class Mapper:
         for found in filter(None, pair[:2]):
             if found.guess:
                 yield f"channels {_numbers(found)}: {found.guess}; confirm or correct it with {option}"
+            for role, index in found.roles.items():
+                if role not in circuit.channels:
+                    name = self.record.header.channels[index - 1].name
+                    yield (
+                        f"channel {index} ({name}) is dead, so {role} is taken as absent; "
+                        f"to use it, give {channels_option(circuit.channels | {role: index})}"
+                    )
         if pair.voltage and pair.current and pair.rival:
             other = channels_option(self._roles(Pair(pair.rival, pair.current)))
             yield (

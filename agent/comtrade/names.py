@@ -7,7 +7,7 @@ nothing else, so a maker's prefixes, suffixes and language need not be known.
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from faultwatch.agent.comtrade.header import Channel
@@ -28,17 +28,20 @@ _VOLTAGE_WORD = re.compile(
     rf"volt|tens[ia]|spann|напр|电压|電壓|電圧|tvtr|{_START}(?:vol|vt|pt|cvt|phv){_END}"
 )
 _CURRENT_WORD = re.compile(rf"curr|corr[ie]|courant|strom|ток|电流|電流|tctr|{_START}(?:amps?|ct){_END}")
-_SYMBOL = re.compile(rf"{_START}([uvi])[ _]?(?:ph?s?|l)?(?:[abcrstuvwyng0-4o]{{1,2}}|abc)[a-z]?(?![a-z])")
+_SYMBOL = re.compile(rf"{_START}([uvi])[ _]?(?:ph?s?|l)?(?:[abcrstuvwyng0-4o]{{1,2}}|abc|ik)[a-z]?(?![a-z])")
 _NEUTRAL = re.compile(
-    rf"{_START}3?l?[uvi][ _]?(?:0|o|n|g|e|en|ne|ng|res|rsd|sef|ee|delta|ни|нк|н){_END}|3[uvi][0oо]"
+    rf"{_START}3?l?[uvi][ _]?(?:0|o|n|g|e|en|ne|ng|res|rsd|sef|ee|delta|ни|нк|ик|н)(?![^\W_])|3[uvi][0oо]"
     r"|neut|resid|earth|ground|open.?delta|broken|homop|zero|零序|开口|нул"
 )
-# Calculated and far-end quantities, which are often real waveforms with phase letters.
+# Calculated quantities, which are often real waveforms with phase letters.
 _DERIVED = re.compile(
-    rf"{_START}(?:mag|magnitude|ang|angle|[uvi]?[abc]?rms|freq|frequency|[uvi]?dc|thd|harm\w*|[hf][2-9]rd|i?diff?|i?bias"
-    rf"|differential|i?rest|restraint|i?stab|i?rem|remote|seq|di[abc]|id[abc]|idl[123])(?![a-z])"
-    r"|差流|差动|制动|对侧|有效值|直流|谐波|диф|торм|гарм"
+    rf"{_START}(?:mag|magnitude|ang|angle|[uvi]?[abc]?rms|freq|frequency|[uvi]?dc|thd|harm\w*|[hf][2-9]rd"
+    rf"|i?diff?|i?bias|differential|i?rest|restraint|i?stab|i?rem|seq|di[abc]|id[abc]|idl[123])(?![a-z])"
+    r"|差流|差动|制动|有效值|直流|谐波|диф|торм|гарм"
 )
+# Line differential relays also record what the far end sends them.
+_FAR_END = re.compile(rf"{_START}remote(?![a-z])|对侧|противоп")
+_EXCHANGED = re.compile("i[abc][lxyt]")  # SEL-311L: local, remote and total, all delayed to match
 
 
 @dataclass(frozen=True)
@@ -81,14 +84,18 @@ def read_labels(channels: tuple[Channel, ...]) -> list[Label]:
     for column, channel in enumerate(channels):
         text, field = _plain(channel.name), _symbols(_plain(channel.phase))
         quantity = channel.quantity
-        if quantity is None or (quantity != "other" and not units_tell and _SYMBOL.match(text.translate(_LOOKALIKES))):
+        if quantity is None or (
+            quantity != "other" and not units_tell and _SYMBOL.match(text.translate(_LOOKALIKES))
+        ):
             quantity = _named_quantity(text)
         neutral = field in ("n", "g", "z0") or bool(_NEUTRAL.search(text))
         derived = bool(_DERIVED.search(text))
         labels.append(
             Label(column, _symbols(text), field, _plain(channel.circuit), quantity, neutral, derived)
         )
-    return labels
+    far = _EXCHANGED.fullmatch if {"ial", "iat"} <= {label.text for label in labels} else _FAR_END.search
+    near = [replace(label, quantity="other") if far(label.text) else label for label in labels]
+    return near if any(label.quantity in ("voltage", "current") for label in near) else labels
 
 
 # A reading gives each way in which a label could name a phase: what is left of it, and the phase, 0 to 2.

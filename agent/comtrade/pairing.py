@@ -40,19 +40,20 @@ def same_voltage(first: PhaseSet, second: PhaseSet, survey: Survey) -> bool:
     return bool(errors) and bool(max(errors) <= _ALIKE * max(np.abs(line).max() for line in ours.values()))
 
 
-def look_swapped(voltage: PhaseSet, current: PhaseSet, survey: Survey) -> bool:
-    """Whether the voltages surge as only currents do, while the currents sag as voltages do."""
-    if len(voltage.members) + len(current.members) < 6 or not balanced(survey.of(current.columns)[0]):
+def look_swapped(voltage: list[int], current: list[int], survey: Survey) -> bool:
+    """Whether the columns `voltage` surge as only currents do, while `current` sag as voltages do."""
+    if len(voltage) + len(current) < 6 or not balanced(survey.of(current)[0]):
         return False
-    volts, amps = survey.sizes[:, voltage.columns], survey.sizes[:, current.columns]
+    volts, amps = survey.sizes[:, voltage], survey.sizes[:, current]
     worst = int(volts.max(axis=1).argmax())
     return bool(
-        survey.live[voltage.columns + current.columns].all()
-        and volts[worst].max() > 3 * volts[0].max()
+        survey.live[current].all()
+        and survey.live[voltage].any()
+        and volts[worst].max() > 2.2 * volts[0].max()
         and amps.max() < 1.3 * amps[0].max()
-        and amps[worst].min() < 0.9 * amps[0].min()
+        and amps[worst].min() < 0.95 * amps[0].min()
         and amps[0].min() > 0.9 * amps[0].max()
-        and (volts[-1].max() < 0.5 * volts[worst].max() or not balanced(survey.of(voltage.columns)[worst]))
+        and (volts[-1].max() < 0.5 * volts[worst].max() or not balanced(survey.of(voltage)[worst]))
     )
 
 

@@ -25,12 +25,23 @@ _SECTION = re.compile(
 )
 
 
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """A file's name may hold line ends, terminal codes, and bytes that are no text."""
+    return _UNPRINTABLE.sub("\ufffd", text)
+
+
 class RecordError(InputError):
     """One record that cannot be used, among others that may be."""
 
     def __init__(self, record: str, message: str) -> None:
-        super().__init__(message)
-        self.record = record
+        super().__init__(printable(message))
+        self.record = printable(record)
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return RecordError, (self.record, str(self))
 
 
 def _from_cff(data: bytes, name: str, short: str) -> Record:
@@ -113,6 +124,10 @@ def _from_member(
     main = members[key]
     if key.endswith(".cff"):
         return _from_cff(_unzip(archive, main, limits.MAX_DATA_BYTES), name, main.filename)
+    if key.endswith(".zip"):
+        raise InputError(f"{main.filename} is a zip inside a zip; unzip the outer one first")
+    if key.endswith(".dat"):
+        raise InputError(f"{main.filename} has no .cfg file beside it in the zip: that part is missing")
     dat = members.get(key[:-4] + ".dat")
     if dat is None:
         raise InputError(f"{main.filename} has no .dat file beside it in the zip: that part is missing")
@@ -130,17 +145,17 @@ def _zipped(stream: BinaryIO, name: str, short: str) -> Iterator[Record | Record
     members = {
         member.filename.lower(): member
         for member in archive.infolist()
-        if member.filename.lower().endswith((".cfg", ".dat", ".cff"))
+        if member.filename.lower().endswith((".cfg", ".dat", ".cff", ".zip"))
         and not PurePosixPath(member.filename).name.startswith("._")  # macOS keeps attributes in these
     }
     limits.check_size(
         f"{short}, unzipped,", sum(m.file_size for m in members.values()), limits.MAX_DATA_BYTES
     )
-    keys = sorted(key for key in members if not key.endswith(".dat"))
+    keys = sorted(key for key in members if not key.endswith(".dat") or key[:-4] + ".cfg" not in members)
     if not keys:
         raise InputError(f"{short} holds no COMTRADE record: no .cfg or .cff file")
     for key in keys:
-        inner = f"{name}/{members[key].filename}" if len(keys) > 1 else name
+        inner = printable(f"{name}/{members[key].filename}") if len(keys) > 1 else name
         yield _attempt(inner, partial(_from_member, archive, members, key, inner))
 
 
@@ -176,7 +191,7 @@ def read_records(
     A record that is refused is yielded as its error, never raised, so that it does not stop the others
     in its zip. `name` stands for the source in events and errors; it defaults to the path.
     """
-    name = name or ("the record" if isinstance(source, bytes) else os.fspath(source))
+    name = printable(name or ("the record" if isinstance(source, bytes) else os.fspath(source)))
     try:
         if isinstance(source, bytes):
             limits.check_size(name, len(source), limits.MAX_DATA_BYTES)

@@ -56,6 +56,7 @@ class _Finder:
         self._quantity = quantity
         self._free = {label.column: label for label in labels}
         self._survey = survey
+        self._nothing_surer = True
         self.sets: list[PhaseSet] = []
 
     def _claim(self, found: PhaseSet, accept: Callable[[PhaseSet], bool]) -> None:
@@ -71,6 +72,7 @@ class _Finder:
         for reading in readings:
             if len(self._free) < min(sizes):
                 return
+            self._nothing_surer = all(known.line_to_line for known in self.sets)
             found = [
                 PhaseSet(self._quantity, group, readings is names.LINE_TO_LINE)
                 for group in _groups(list(self._free.values()), reading)
@@ -85,7 +87,7 @@ class _Finder:
         return self._survey.three_phase(found.columns)
 
     def _possible(self, found: PhaseSet) -> bool:
-        """Three currents can be in phase, fed from a weak end. Voltages that always are belong to three buses."""
+        """Currents from a weak end can be in phase. Voltages that always are belong to three buses."""
         if self._quantity != "voltage" or not self._survey.live[found.columns].all():
             return True
         phasors = self._survey.of(found.columns)
@@ -95,8 +97,7 @@ class _Finder:
         """A reading that is often wrong needs the waveforms to agree, unless there is nothing else."""
         if any(label.neutral for label in found.members.values()):
             return self._shown(found) and len(found.members) == 3
-        nothing_else = not any(self._survey.live[known.columns].any() for known in self.sets)
-        return self._shown(found) or (nothing_else and self._possible(found))
+        return self._shown(found) or (self._nothing_surer and self._possible(found))
 
     def _two_cts(self, found: PhaseSet) -> bool:
         return self._wanted(found) and (self._shown(found) or 1 not in found.members)

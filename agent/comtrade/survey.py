@@ -13,7 +13,8 @@ Phasors = NDArray[np.complex128]
 _PIECE_VALUES = 1 << 18
 _FREQUENCIES_HZ = (50.0, 60.0)
 _LEAST_PURITY = 0.3  # the fundamental's share of the power; inrush has over half, noise a sixth or less
-_LEAST_STEPS = 4  # of the converter; an open input hums at a step or two
+# In steps of the converter. An open input hums at a few; a real voltage, unlike a current, is never small.
+_LEAST_STEPS = {"current": 4, "voltage": 30}
 _TURN = np.exp(2j * np.pi / 3)
 
 
@@ -93,10 +94,9 @@ class Survey:
         steps = np.array([abs(c.multiplier * c.factor) for c in channels])
         if not whole_steps:  # real values can be finer than their multiplier
             steps[_finer_than(grid, steps)] = 0
+        steps *= [_LEAST_STEPS["voltage" if c.quantity == "voltage" else "current"] for c in channels]
         pure = (self.sizes**2).sum(axis=0) / 2 > _LEAST_PURITY * power
-        self.live = (
-            pure & (self.peaks > np.maximum(_LEAST_STEPS * steps, 1e-4 * np.abs(highest))) & ~self.envelope
-        )
+        self.live = pure & (self.peaks > np.maximum(steps, 1e-4 * np.abs(highest))) & ~self.envelope
 
     def of(self, columns: Sequence[int]) -> Phasors:
         return self.phasors[:, columns]

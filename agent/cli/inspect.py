@@ -1,0 +1,82 @@
+"""`faultwatch inspect`: what is in a record or a capture, and how its channels were mapped."""
+
+import argparse
+import io
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from faultwatch.agent.errors import InputError
+
+if TYPE_CHECKING:
+    from faultwatch.agent.comtrade.choice import Choice
+    from faultwatch.agent.comtrade.record import Record
+    from faultwatch.agent.config import Config
+
+
+def add_record_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help="bays, line settings and the time zone")
+    parser.add_argument("--bay", metavar="NAME", help="name the bay, and apply its settings")
+    parser.add_argument(
+        "--channels",
+        metavar="va=1,vb=2,...",
+        help="the circuit's channels, by number or name; roles: va vb vc vab vbc vca vn ia ib ic in",
+    )
+
+
+def record_options(args: argparse.Namespace, broker: str | None = None) -> "tuple[Config, Choice | None]":
+    """Check what `add_record_options` added. Raises UsageError."""
+    from faultwatch.agent.comtrade.choice import parse_channels
+    from faultwatch.agent.config import check_bay_name, load_config
+
+    if args.bay is not None:
+        check_bay_name(args.bay)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names come in any script, and terminals do not
+        sys.stdout.reconfigure(errors="replace")
+    channels = None if args.channels is None else parse_channels(args.channels)
+    return load_config(args.config, broker=broker), channels
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a .cfg, .cff, zip or capture")
+    add_record_options(parser)
+
+
+def _show(record: "Record", config: "Config", bay: str | None, channels: "Choice | None") -> None:
+    from faultwatch.agent.comtrade.describe import describe_circuit, describe_record
+    from faultwatch.agent.comtrade.mapping import Mapper
+    from faultwatch.agent.replay.bays import assign_bays
+
+    try:
+        mapper = Mapper(record)
+        circuits, doubts = assign_bays(mapper, config, bay, channels)
+    except InputError:  # the channel list is what the user needs to put it right
+        print(*describe_record(record, config.zone, []), sep="\n", flush=True)
+        raise
+    print(*describe_record(record, config.zone, list(circuits.values())), sep="\n")
+    for name, circuit in circuits.items():
+        print(*describe_circuit(name, circuit, mapper.survey), sep="\n")
+    for doubt in doubts:
+        print(f"Warning: {doubt}")
+
+
+def run(args: argparse.Namespace) -> int:
+    from faultwatch.agent.comtrade.reader import RecordError, read_records
+    from faultwatch.agent.replay.walk import holds_capture, open_capture
+
+    config, channels = record_options(args)
+    if holds_capture(Path(args.file)):
+        from faultwatch.agent.sampled_values.describe import describe
+
+        print(describe(open_capture(Path(args.file), config, args.bay, channels)))
+        return 0
+    status = 0
+    for record in read_records(args.file):
+        try:
+            if isinstance(record, RecordError):
+                raise record
+            _show(record, config, args.bay, channels)
+        except InputError as error:
+            print(f"faultwatch inspect: {error}", file=sys.stderr)
+            status = 1
+    return status

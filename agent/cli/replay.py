@@ -1,0 +1,54 @@
+"""`faultwatch replay`: offline analysis of records, captures and folders."""
+
+import argparse
+import io
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+from faultwatch.agent.cli.inspect import add_record_options, record_options
+from faultwatch.agent.errors import UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a .cfg, .cff, zip, capture or folder")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print every event, one JSON object a line")
+    form.add_argument("--csv", action="store_true", help="print the table as CSV, with more columns")
+    add_record_options(parser)
+    parser.add_argument("--report", type=Path, metavar="DIR", help="write an HTML page for each incident")
+    parser.add_argument("--broker", metavar="URL", help="also publish the events, flagged as tests")
+    parser.add_argument("--jobs", type=int, metavar="N", help="processes to use (default: one for each core)")
+    parser.add_argument("--model", type=Path, metavar="FILE.onnx", help="use these weights, not the shipped")
+
+
+def run(args: argparse.Namespace) -> int:
+    config, channels = record_options(args, args.broker)
+    if args.jobs is not None and args.jobs < 1:
+        raise UsageError("--jobs must be 1 or more")
+
+    from faultwatch.agent.replay import output
+    from faultwatch.agent.replay.archive import Job
+    from faultwatch.agent.replay.session import replay
+    from faultwatch.models.classifier import Classifier, ModelError
+
+    try:
+        classifier = Classifier(args.model, config.provider)
+    except ModelError as error:
+        raise UsageError(str(error)) from None
+    if args.report:
+        args.report.mkdir(parents=True, exist_ok=True)
+    if (args.json or args.csv) and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    job = Job(classifier, config, args.bay, channels, test=bool(args.broker), report_dir=args.report)
+    form = output.JsonLines() if args.json else output.Csv() if args.csv else output.Table()
+    with ExitStack() as stack:
+        publish = None
+        if args.broker:
+            from faultwatch.agent.service.publisher import Publisher
+
+            publish = stack.enter_context(Publisher(config)).event
+        summary = replay(args.paths, job, form, args.jobs, publish)
+    sys.stdout.flush()
+    print(summary, file=sys.stderr if args.json or args.csv else sys.stdout)
+    return 1 if summary.refused else 0

@@ -1,0 +1,1 @@
+"""Offline analysis: from records, captures and folders of them to events."""

@@ -1,0 +1,59 @@
+"""One run of `replay`: files in; lines, pages and messages out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from faultwatch.agent.core.events import Event
+from faultwatch.agent.core.incident.evidence import Evidence
+from faultwatch.agent.replay.archive import Job, analyse_files
+from faultwatch.agent.replay.console import Console
+from faultwatch.agent.replay.ends import Ends
+from faultwatch.agent.replay.outcome import Outcome
+from faultwatch.agent.replay.output import Csv, JsonLines, Summary, Table
+from faultwatch.agent.replay.walk import find_files
+
+if TYPE_CHECKING:
+    from faultwatch.agent.report.pages import Entry
+
+
+def _outcomes(paths: Sequence[str], job: Job, jobs: int | None, console: Console) -> Iterator[Outcome]:
+    entries: list[Entry] = []
+    if job.report_dir:
+        from faultwatch.agent.report import pages  # before any fork, so that the workers share it
+
+    def settled(evidence: Evidence) -> None:
+        if job.report_dir:
+            entries.append(pages.write_page(job.report_dir, evidence))
+
+    ends = Ends(job.config, settled)
+    for done in analyse_files(job, find_files(paths), jobs):
+        entries += done.pages
+        for outcome in done.outcomes:
+            yield from ends.add(outcome)
+        console.advance()
+    yield from ends.drain()
+    if job.report_dir:
+        console.remark(f"Incident pages: {pages.write_index(job.report_dir, entries)}")
+
+
+def replay(
+    paths: Sequence[str],
+    job: Job,
+    form: Table | JsonLines | Csv,
+    jobs: int | None = None,
+    publish: Callable[[Event], None] | None = None,
+) -> Summary:
+    summary = Summary()
+    header = form.header()
+    with Console(lambda: sum(1 for _ in find_files(paths))) as console:
+        for outcome in _outcomes(paths, job, jobs, console):
+            summary.add(outcome)
+            for remark in [f"refused: {outcome.error}"] if outcome.error else outcome.notes + outcome.doubts:
+                console.remark(f"{outcome.record}: {remark}")
+            if lines := form.lines(outcome):
+                console.result(header + lines)
+                header = ""
+            if publish:
+                for event in outcome.events:
+                    publish(event)
+    return summary
