@@ -69,12 +69,12 @@ def received_frames(port: int) -> Iterator[list[tuple[float, str, Block]]]:
     frames: list[tuple[float, str, Block]] = []
     subscribed = threading.Event()
     client = Client(CallbackAPIVersion.VERSION2)
-    client.on_connect = lambda *_: client.subscribe("faultwatch/bay/+/samples")
     client.on_subscribe = lambda *_: subscribed.set()
     client.on_message = lambda _client, _data, message: frames.append(
         (time.time(), message.topic.split("/")[2], decode_frame(message.payload))
     )
     client.connect("127.0.0.1", port)
+    client.subscribe("faultwatch/bay/+/samples")
     client.loop_start()
     try:
         subscribed.wait(60)

@@ -18,12 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from faultwatch.agent.config import load_config
-    from faultwatch.agent.sampled_values.live import Bridge, listen
+    from faultwatch.agent.sampled_values.live import Bridge, listen, with_own_login
     from faultwatch.agent.service.logs import configure_logs, log
     from faultwatch.agent.service.notify import Notifier
     from faultwatch.agent.service.publisher import LivePublisher
 
-    config = load_config(args.config, broker=args.broker)
+    config = with_own_login(load_config(args.config, broker=args.broker))
     interface = args.interface or config.bridge.interface
     if not interface:
         raise UsageError("name the interface with --interface, or with bridge.interface in the configuration")

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
 from open61850.capture import PacketCapture
 from open61850.ethernet import ETHERTYPE_SV
 
@@ -16,6 +17,7 @@ from faultwatch.agent.errors import InputError, UsageError
 from faultwatch.agent.sampled_values.bus import MAX_STREAMS, Bus, Feed
 from faultwatch.agent.sampled_values.packets import ETHERTYPE_HSR, ETHERTYPE_SERVICE_VLAN, Source
 from faultwatch.agent.sampled_values.stream import REORDER_S
+from faultwatch.agent.service.connection import BrokerError
 from faultwatch.agent.service.logs import Throttle, log
 from faultwatch.agent.service.notify import Notifier
 from faultwatch.agent.service.publisher import LivePublisher
@@ -39,6 +41,17 @@ class _Watch:
     arrivals: int = 0
     announced: tuple[object, ...] = ()
     logged: dict[str, int] = field(default_factory=dict)
+
+
+def with_own_login(config: Config) -> Config:
+    """The configuration with the bridge's login, if it has one, in place of the agent's."""
+    bridge = config.bridge
+    if bridge.password_file and not bridge.username:
+        raise UsageError("bridge.password_file needs bridge.username")
+    if not bridge.username:
+        return config
+    broker = replace(config.broker, username=bridge.username, password_file=bridge.password_file)
+    return replace(config, broker=broker)
 
 
 def listen(interface: str) -> PacketCapture:
@@ -74,6 +87,7 @@ class Bridge:
         self._watches: dict[Source, _Watch] = {}
         self._throttle = Throttle(keys=MAX_STREAMS)
         self._logged: dict[str, int] = {}
+        self._confirmed: set[str] = set()
         self._ended_samples = 0
         self._unsent = 0
         self._connected = False
@@ -116,9 +130,24 @@ class Bridge:
     def _send(self) -> None:
         backlog = self._backlog
         for _ in range(min(len(backlog), _BATCH // 8)):
-            if not self._publisher.offer(*backlog[0]):
+            bay, block = backlog[0]
+            send = self._publisher.offer if bay in self._confirmed else self._confirm
+            if not send(bay, block):
                 return
             backlog.popleft()
+
+    def _confirm(self, bay: str, block: Block) -> bool:
+        """Have a bay's first frame acknowledged, since a broker drops others that it denies in silence."""
+        publisher = self._publisher
+        publisher.upkeep()
+        if not publisher.connected:
+            return False
+        try:
+            publisher.frame(bay, block, confirm=True)
+        except BrokerError as error:
+            log.error("frames_refused", bay=bay, error=error, advice="see bridge.username")
+        self._confirmed.add(bay)
+        return True
 
     def _check_silence(self, now: float) -> None:
         for source, feed in list(self._bus.feeds.items()):
@@ -130,6 +159,7 @@ class Bridge:
             else:
                 self._bus.end(feed)
                 self._review_stream(feed, self._watches.pop(source))
+                self._confirmed -= {outlet.bay for outlet in feed.outlets}
                 self._ended_samples += feed.stream.counts.samples
                 if feed.stream.counts.samples:
                     log.warning("stream_silent", sv_id=source.sv_id, **dataclasses.asdict(feed.stream.counts))

@@ -1,5 +1,6 @@
 """The configuration's `bridge` section. Imports nothing heavy."""
 
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -22,5 +23,7 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
 
 class BridgeSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     interface: str | None = None
+    username: str | None = None  # a login of its own, where the agent's may not publish samples
+    password_file: Path | None = None
     nominal_hz: Annotated[float, msgspec.Meta(ge=45, le=65)] | None = None
     streams: dict[str, StreamSettings] = {}  # by bay name

@@ -1,20 +1,14 @@
-"""The real bridge on a veth pair, in a namespace that holds the broker and the agent too."""
-
-import os
 import shutil
 import signal
 import socket
-import subprocess
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from faultwatch.agent.bench.bridge import received_frames
-from faultwatch.agent.bench.private_link import INTERFACE, NoLinkError, bring_up, ip, play, private_link, veth
-from faultwatch.agent.service.local_broker import LocalBroker
-from tests.support.broker import FAULTWATCH, eventually
+from faultwatch.agent.bench.private_link import INTERFACE, bring_up, ip, play, veth
+from tests.support.broker import eventually, needs_mosquitto
 from tests.support.process_bus import SECOND, delayed, merged, numbers, steps, traffic, with_hsr_tag
 
 needs_setpriv = pytest.mark.skipif(not shutil.which("setpriv"), reason="setpriv is not installed")
@@ -22,50 +16,6 @@ needs_setpriv = pytest.mark.skipif(not shutil.which("setpriv"), reason="setpriv 
 
 def with_only(capabilities):
     return ["setpriv", "--no-new-privs", "--inh-caps=-all", f"--bounding-set=-all{capabilities}"]
-
-
-@pytest.fixture
-def wire():
-    with ExitStack() as stack:
-        try:
-            sender = stack.enter_context(private_link())
-        except NoLinkError as error:
-            pytest.skip(str(error))
-        yield sender
-
-
-@pytest.fixture
-def broker(wire, tmp_path):
-    with LocalBroker(tmp_path / "broker") as started:
-        yield started
-
-
-class Bridge:
-    def __init__(self, folder, *options, wrapper=(), env=None):
-        self._log = folder / "bridge.log"
-        with self._log.open("wb") as log:
-            command = [*wrapper, *FAULTWATCH, "bridge", *options]
-            self.process = subprocess.Popen(command, stderr=log, env=os.environ | (env or {}))
-
-    def wait_for(self, text):
-        """The whole log, once it holds `text`."""
-        eventually(lambda: self.process.poll() is not None or text in self._log.read_text())
-        assert text in self._log.read_text()
-        return self._log.read_text()
-
-
-@pytest.fixture
-def start_bridge(broker, tmp_path):
-    with ExitStack() as stack:
-
-        def start(options=("--interface", INTERFACE), until="event=ready", **keys):
-            bridge = Bridge(tmp_path, "--broker", broker.url, *options, **keys)
-            stack.enter_context(bridge.process)
-            stack.callback(bridge.process.kill)
-            bridge.wait_for(until)
-            return bridge
-
-        yield start
 
 
 def now(packets):
@@ -82,7 +32,9 @@ def count(frames):
 
 
 @needs_setpriv
-def test_with_net_raw_alone_it_bridges_its_interface_and_sends_nothing_there(wire, broker, start_bridge):
+def test_with_net_raw_alone_it_bridges_its_interface_and_sends_nothing_there(
+    wire, linked_broker, start_bridge
+):
     # Without IPv6 the kernel itself is silent on the link.
     if (ipv6 := Path(f"/proc/sys/net/ipv6/conf/{INTERFACE}/disable_ipv6")).exists():
         ipv6.write_text("1")
@@ -92,7 +44,7 @@ def test_with_net_raw_alone_it_bridges_its_interface_and_sends_nothing_there(wir
     with (
         veth("other0", "other1") as elsewhere,
         socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as spy,
-        received_frames(broker.port) as frames,
+        received_frames(linked_broker.port) as frames,
     ):
         spy.bind((wire.getsockname()[0], 3))  # ETH_P_ALL
         spy.setsockopt(263, 23, 1)  # SOL_PACKET, PACKET_IGNORE_OUTGOING
@@ -112,28 +64,48 @@ def test_with_net_raw_alone_it_bridges_its_interface_and_sends_nothing_there(wir
         assert steps(blocks_of(frames, bay)) == []
 
 
-def test_frames_wait_for_a_broker_that_is_away(wire, broker, start_bridge, tmp_path):
+def test_frames_wait_for_a_broker_that_is_away(wire, linked_broker, start_bridge, tmp_path):
     config = tmp_path / "config.yaml"
     config.write_text(f"bridge:\n  interface: {INTERFACE}\n  streams:\n    line-7: {{sv_id: MU01}}\n")
-    broker.stop()
+    linked_broker.stop()
     bridge = start_bridge(["--config", config])
     play(wire, now(traffic(0.3, 0.8)))
     bridge.wait_for("bay=line-7 rate_hz=4800")
     bridge.wait_for("event=broker_away")
     bridge.process.send_signal(signal.SIGSTOP)  # so that the subscriber is there first
-    broker.start()
-    with received_frames(broker.port) as frames:
+    linked_broker.start()
+    with received_frames(linked_broker.port) as frames:
         bridge.process.send_signal(signal.SIGCONT)
         eventually(lambda: count(frames) == 1440)
     assert numbers(blocks_of(frames, "line-7")) == list(range(1440))
 
 
-def test_it_outlives_a_link_that_goes_down_and_ends_with_one_that_is_removed(wire, broker, start_bridge):
+@needs_mosquitto
+@pytest.mark.parametrize("own_login", [True, False])
+def test_it_uses_its_own_login_and_reports_a_denial(wire, linked_broker, start_bridge, tmp_path, own_login):
+    (tmp_path / "acl").write_text("topic read #\nuser source\ntopic write faultwatch/bay/+/samples\n")
+    linked_broker.stop()
+    linked_broker.settings = f"acl_file {tmp_path / 'acl'}"
+    linked_broker.start()
+    config = tmp_path / "config.yaml"
+    config.write_text("broker: {username: faultwatch}\n" + "bridge: {username: source}\n" * own_login)
+    bridge = start_bridge(["--config", config, "--interface", INTERFACE])
+    with received_frames(linked_broker.port) as frames:
+        play(wire, now(traffic(0.3, 0.8)))
+        if own_login:
+            eventually(lambda: count(frames) == 1440)
+        else:
+            assert "Not authorized" in bridge.wait_for("event=frames_refused bay=MU01")
+
+
+def test_it_outlives_a_link_that_goes_down_and_ends_with_one_that_is_removed(
+    wire, linked_broker, start_bridge
+):
     bridge = start_bridge()
     ip("link", "set", INTERFACE, "down")
     bridge.wait_for("event=interface_down")
     bring_up(INTERFACE, wire.getsockname()[0])
-    with received_frames(broker.port) as frames:
+    with received_frames(linked_broker.port) as frames:
         play(wire, now(traffic(0.3, 0.8)))
         eventually(lambda: count(frames) == 1440)
     ip("link", "delete", INTERFACE)
