@@ -12,6 +12,7 @@ from faultwatch.agent.core.wiring import reversed_phase, rotates_acb
 from faultwatch.kernels.cycle import fit_sinusoids, remove_spikes, repeat
 from faultwatch.kernels.onset import envelope, walk_back
 from faultwatch.models.baselines import delta_selector
+from faultwatch.models.features import FeatureSet
 from faultwatch.models.spec import CHANNELS, CLASSES, Residual
 from faultwatch.models.window import Answer, Window, rows_for
 
@@ -26,6 +27,7 @@ _ALL_PRESENT = np.ones(6, np.bool_)
 
 class Classifies(Protocol):
     digest: str
+    features: FeatureSet
 
     def classify(self, window: Window) -> Answer: ...
 
@@ -51,6 +53,7 @@ class Verdict(NamedTuple):
     last: int  # the last sample used
     missing: tuple[str, ...]
     model: str
+    features: str  # the name of the model's FeatureSet
     window: Window
 
     @property
@@ -157,9 +160,9 @@ class Judge:
             fault_probability, reason, probabilities = 0.0, "gap", [1 / len(CLASSES)] * len(CLASSES)
         best = max(probabilities)
         label, last = CLASSES[probabilities.index(best)], start + len(window.samples) - 1
-        confidence, model = best * fault_probability, self._classifier.digest
+        confidence, model = best * fault_probability, (self._classifier.digest, self._classifier.features.name)
         return Verdict(
-            fault_probability, reason, label, confidence, probabilities, last, tuple(missing), model, window
+            fault_probability, reason, label, confidence, probabilities, last, tuple(missing), *model, window
         )
 
     def onset_before(self, index: int, earliest: int) -> int:

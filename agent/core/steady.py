@@ -10,6 +10,7 @@ Floats = NDArray[np.float64]
 
 _ORDERS = np.array([1, 3, 5, 7])  # odd ones repeat each half cycle, so part of a cycle determines them
 _USUAL_OFFSET_HZ = 0.3  # how far from nominal to expect the frequency, before the signal is heard
+_WIDEST_OFFSET_HZ = 4.0
 _LIVE_SHARE = 0.4  # of the power in the fundamental; less is a dead line's noise
 
 
@@ -83,13 +84,19 @@ def _refine(
     rows: NDArray[np.int64], values: Floats, radians: float, nominal_hz: float, harmonics: int
 ) -> float:
     """The frequency of best fit, drawn towards nominal as far as the residual leaves it in doubt."""
-    below, at, above = (
-        _fit(rows, values, (nominal_hz + hz) * radians, harmonics)[1].sum() for hz in (-1, 0, 1)
-    )
-    curvature = (below + above) / 2 - at
-    if not curvature > 0:
-        return nominal_hz
-    offset_hz = (below - above) / 4 / curvature
+    offset_hz = 0.0
+    for _ in range(3):  # a parabola through three fits, drawn again if its vertex lies outside them
+        around = (nominal_hz + offset_hz + hz for hz in (-0.5, 0, 0.5))
+        below, at, above = (_fit(rows, values, hz * radians, harmonics)[1].sum() for hz in around)
+        curvature = 2 * (below + above - 2 * at)
+        if not curvature > 0:
+            return nominal_hz
+        move_hz = float((below - above) / 2 / curvature)
+        offset_hz = min(max(offset_hz + move_hz, -_WIDEST_OFFSET_HZ), _WIDEST_OFFSET_HZ)
+        if abs(move_hz) < 0.5:
+            break
     # What is left is seldom white, so it is counted as few independent samples.
-    variance = max(at - curvature * offset_hz**2, 0) / min(values.size, 24) / curvature
-    return nominal_hz + float(np.clip(offset_hz / (1 + variance / _USUAL_OFFSET_HZ**2), -4, 4))
+    variance = max(at - curvature * move_hz**2, 0) / min(values.size, 24) / curvature
+    if offset_hz**2 > 16 * variance:
+        return nominal_hz + offset_hz
+    return nominal_hz + offset_hz / float(1 + variance / _USUAL_OFFSET_HZ**2)
