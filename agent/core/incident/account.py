@@ -330,7 +330,8 @@ def give_account(
             Piece(course.onset_ns + round((start - course.onset) * 1e9 / course.rate_hz), samples)
             for start, samples in pieces
         ),
-        windows=tuple(stage.window for stage in course.stages),
+        windows=tuple(stage.verdict.window for stage in course.stages),
+        features=course.stages[0].verdict.features,
     )
 
 

@@ -37,6 +37,7 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
     nominal_hz: float
     residual: Residual
     terminal: Terminal | None  # None if the first stage was too short to measure
+    features: str  # the name of the model's feature set
     pieces: tuple[Piece, ...] = ()
     windows: tuple[Window, ...] = ()  # what the network saw of each stage
 

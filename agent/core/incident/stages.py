@@ -12,8 +12,8 @@ import numpy as np
 from faultwatch.agent.core.events import Fault
 from faultwatch.agent.core.incident.gauge import LOW_VOLTAGE, Cycle, Gauge, Mask
 from faultwatch.agent.core.incident.phasors import Floats, rotation
+from faultwatch.agent.core.judge import Verdict
 from faultwatch.models.spec import phases_of
-from faultwatch.models.window import Window
 
 Cause = Literal["inception", "evolution", "reclose", "new_fault"]
 
@@ -32,7 +32,7 @@ class Episode:
     """One stage of the fault, with the greatest effects that it has had so far."""
 
     event: Fault
-    window: Window
+    verdict: Verdict
     cause: Cause
     onset: int
     end: int | None = None

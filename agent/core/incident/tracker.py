@@ -73,7 +73,7 @@ class Incident:
         first = self._fitter(history.read(start, start + self._cycle), start - onset)
         self._gauge = Gauge(self._fitter, self._period, self._lead_in.last_cycle, first, baseline.ct_signs)
         self._poles = Poles(self._gauge)
-        self._stages = [Episode(stamp.fault(verdict, onset, 1), verdict.window, "inception", onset)]
+        self._stages = [Episode(stamp.fault(verdict, onset, 1), verdict, "inception", onset)]
 
         self._recent: deque[Cycle] = deque(maxlen=12)  # since the fault last came or went
         self._first: Cycle | None = None  # of the current stage
@@ -267,7 +267,7 @@ class Incident:
 
     def _begin(self, verdict: Verdict, cause: Cause, onset: int, now: Cycle) -> list[Event]:
         event = self._stamp.fault(verdict, onset, len(self._stages) + 1)
-        stage = Episode(event, verdict.window, cause, onset)
+        stage = Episode(event, verdict, cause, onset)
         stage.note(self._gauge, now, self._poles.closed_in(now))
         self._stages.append(stage)
         self._first = now

@@ -1,0 +1,1 @@
+"""What an incident leaves on disk: its waveform as COMTRADE, and its page."""

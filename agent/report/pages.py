@@ -1,0 +1,97 @@
+"""Writes one self-contained HTML page an incident, and the index of a folder of them."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+
+from faultwatch.agent.core.events import Report
+from faultwatch.agent.core.incident.evidence import Evidence
+from faultwatch.agent.report import figures
+from faultwatch.models.spec import phases_of
+
+INDEX = "index.html"
+
+
+class Entry(NamedTuple):
+    """A page, as the index lists it."""
+
+    name: str
+    report: Report
+    confidence: float
+
+
+def describe_class(label: str) -> str:
+    phases = phases_of(label)
+    if len(phases) == 3:
+        return "Three-phase fault"
+    if label.endswith("G"):
+        return f"Phase{'s' * (len(phases) > 1)} {' and '.join(phases)} to earth"
+    return f"Phase {phases[0]} to phase {phases[1]}"
+
+
+def _peak_amps(report: Report) -> float | None:
+    return max((amps for amps in (report.current_rms_amps or {}).values() if amps is not None), default=None)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"amount": figures.amount, "describe": describe_class, "peak_amps": _peak_amps}
+    templates.globals |= {"WIDTH": figures.WIDTH, "HEIGHT": figures.HEIGHT, "RADIUS": figures.RADIUS}
+    return templates
+
+
+def _write(path: Path, template: str, **values: Any) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        # A path that is not UTF-8 holds surrogates, which cannot be written.
+        _templates().get_template(template).stream(**values).dump(file, "utf-8", "replace")
+    return path
+
+
+def _page_name(report: Report) -> str:
+    """Sorts by time. Two copies of a record are one incident, so the path counts too."""
+    moment = re.sub(r"[-:]|\..*", "", report.time or "undated")
+    unique = hashlib.blake2b(f"{report.id} {report.record!a}".encode(), digest_size=5).hexdigest()
+    return f"{moment}-{report.bay}-{report.label}-{unique}.html"
+
+
+def write_page(folder: Path, evidence: Evidence) -> Entry:
+    report = evidence.report
+    entry = Entry(_page_name(report), report, evidence.faults[0].confidence)
+    _write(
+        folder / entry.name,
+        "incident.html",
+        report=report,
+        evidence=evidence,
+        charts=figures.charts(evidence),
+        diagrams=figures.diagrams(evidence),
+        verdicts=[
+            (fault, figures.mosaics(window, evidence.features))
+            for fault, window in zip(evidence.faults, evidence.windows, strict=True)
+        ],
+    )
+    return entry
+
+
+def write_index(folder: Path, entries: Iterable[Entry]) -> Path:
+    script = _templates().get_template("sort.js").render()
+    return _write(
+        folder / INDEX,
+        INDEX,
+        entries=sorted(entries, key=lambda entry: (entry.report.time or "~", entry.name)),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
