@@ -14,6 +14,7 @@ from faultwatch.agent.errors import InputError
 
 FILE_TYPES = ("ASCII", "BINARY", "BINARY32", "FLOAT32")
 
+_LARGEST_SCALE = 1e30
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "gb18030", "cp1251", "cp866", "cp1252"]
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ufeff]")  # DOS end marks, and whatever would steer a terminal
 
@@ -139,7 +140,7 @@ def _channel(lines: _Lines, revision: int) -> Channel:
     ratio = loose[2] / loose[3] if loose[2] > 0 and loose[3] > 0 else 1.0
     is_secondary = flag.upper().startswith("S")
     quantity, prefix = read_unit(unit)
-    return Channel(
+    channel = Channel(
         name=",".join(name),
         phase=phase,
         circuit=circuit,
@@ -154,6 +155,9 @@ def _channel(lines: _Lines, revision: int) -> Channel:
         secondary=is_secondary,
         factor=prefix * (ratio if is_secondary else 1.0),
     )
+    if not max(abs(channel.multiplier), abs(channel.offset), 1) * channel.factor < _LARGEST_SCALE:
+        lines.fail("the multiplier, offset or ratio is too large to be meant")
+    return channel
 
 
 def _rates(lines: _Lines) -> tuple[tuple[float, int], ...]:

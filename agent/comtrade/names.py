@@ -31,7 +31,7 @@ _CURRENT_WORD = re.compile(rf"curr|corr[ie]|courant|strom|ток|电流|電流|t
 _SYMBOL = re.compile(rf"{_START}([uvi])[ _]?(?:ph?s?|l)?(?:[abcrstuvwyng0-4o]{{1,2}}|abc|ik)[a-z]?(?![a-z])")
 _NEUTRAL = re.compile(
     rf"{_START}3?l?[uvi][ _]?(?:0|o|n|g|e|en|ne|ng|res|rsd|sef|ee|delta|ни|нк|ик|н)(?![^\W_])|3[uvi][0oо]"
-    r"|neut|resid|earth|ground|open.?delta|broken|homop|zero|零序|开口|нул"
+    r"|phase:? ?n$|neut|resid|earth|ground|open.?delta|broken|homop|zero|零序|开口|нул"
 )
 # Calculated quantities, which are often real waveforms with phase letters.
 _DERIVED = re.compile(
@@ -61,6 +61,7 @@ def _plain(text: str) -> str:
 
 
 def _symbols(text: str) -> str:
+    text = text.removeprefix("c:")  # ATP's mark of a current, which is no phase
     text = _COLOUR.sub(lambda word: _COLOURS[word[0]], text).translate(_LOOKALIKES)
     text = re.sub(r"(?<=l[123])[-_ ]?l(?=[123])", "", text)  # L1-L2 is L12
     return re.sub(r"(?<![a-km-tw-z0-9])([abc123])-(?!\1)([abc123])(?![a-z0-9])", r"\1\2", text)
@@ -113,7 +114,7 @@ def _in_name(scheme: str, slots: bool, label: Label) -> Iterator[tuple[str, int]
                 yield everywhere, phase
 
 
-def _after_quantity(label: Label) -> Iterator[tuple[str, int]]:
+def after_quantity(label: Label) -> Iterator[tuple[str, int]]:
     if match := re.search(
         rf"{_START}(?:[uvi][ _]?|(?:ph|phase|fase)[ _]?)([abc])(?![a-z])|([abc])相", label.text
     ):
@@ -158,7 +159,7 @@ LINE_TO_LINE: list[Reading] = [
     partial(_line_in_name, "abc", True),
     *(partial(_line_in_field, scheme) for scheme in _LINE_SCHEMES),
 ]
-FIELDS: list[Reading] = [*(partial(_in_field, scheme) for scheme in _LETTERS), _after_quantity]
+FIELDS: list[Reading] = [*(partial(_in_field, scheme) for scheme in _LETTERS), after_quantity]
 # Digits also number bays and sequence components, so these need the waveforms' consent.
 NUMBERED: list[Reading] = [
     *(partial(_in_name, scheme, False) for scheme in _DIGITS),

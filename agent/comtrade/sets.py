@@ -100,7 +100,9 @@ class _Finder:
         return self._shown(found) or (self._nothing_surer and self._possible(found))
 
     def _two_cts(self, found: PhaseSet) -> bool:
-        return self._wanted(found) and (self._shown(found) or 1 not in found.members)
+        """Any two letters can differ by chance. A and C, or names such as IA and IB, do not."""
+        plain = all(any(names.after_quantity(label)) for label in found.members.values())
+        return self._wanted(found) and (plain or 1 not in found.members or self._shown(found))
 
     def find(self) -> list[PhaseSet]:
         self._read(names.NAMED, (3,), self._possible)
@@ -175,7 +177,8 @@ def find_sets(labels: list[Label], survey: Survey) -> tuple[list[PhaseSet], list
         used[found.quantity].append(found)
 
     def quiet(quantity: Quantity) -> list[PhaseSet]:
-        return [found for found in named[quantity] if not any(m.derived for m in found.members.values())][:1]
+        sets = [found for found in named[quantity] if not any(m.derived for m in found.members.values())]
+        return [found for found in sets if not survey.level[found.columns].all()][:1]
 
     # No current is a measurement too: the breaker is open. No voltage beside a current is a missing VT.
     if not used["voltage"] and not used["current"]:

@@ -19,9 +19,7 @@ _TURN = np.exp(2j * np.pi / 3)
 
 
 def _finite(piece: NDArray[np.float32]) -> NDArray[np.float64]:
-    values = piece.astype(np.float64)
-    values[~np.isfinite(piece)] = 0
-    return values
+    return np.where(np.isfinite(piece), piece, np.float32(0)).astype(np.float64)
 
 
 def line_frequency(grid: Grid) -> float:
@@ -94,6 +92,8 @@ class Survey:
         steps = np.array([abs(c.multiplier * c.factor) for c in channels])
         if not whole_steps:  # real values can be finer than their multiplier
             steps[_finer_than(grid, steps)] = 0
+        # Too far from zero for an input's offset: the RMS of a steady signal.
+        self.level = lowest > np.maximum(20 * self.peaks, 100 * steps)
         steps *= [_LEAST_STEPS["voltage" if c.quantity == "voltage" else "current"] for c in channels]
         pure = (self.sizes**2).sum(axis=0) / 2 > _LEAST_PURITY * power
         self.live = pure & (self.peaks > np.maximum(steps, 1e-4 * np.abs(highest))) & ~self.envelope

@@ -96,9 +96,10 @@ def read_timing(header: Header, rows: Rows, name: str, notes: list[str]) -> Timi
             timing = _from_one_rate(rates[0][0], rows)
         else:
             timing = _from_segments(rates, header, rows)
-    if (
-        timing.times_s is None and not 0 < timing.rate_hz < np.inf
-    ) or not timing.duration_s <= MAX_DURATION_S:
+    rising = 0 < timing.rate_hz < np.inf if timing.times_s is None else (np.diff(timing.times_s) > 0).all()
+    if not rising:
+        raise InputError(f"{name} has no usable time base: its rates or time multiplier are out of range")
+    if not timing.duration_s <= MAX_DURATION_S:
         raise InputError(
             f"{name} has no usable time base: it would last over {MAX_DURATION_S / 86400:.0f} days"
         )

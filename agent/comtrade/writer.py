@@ -27,7 +27,7 @@ RESIDUAL_MARKS: dict[Residual, str] = {
 
 # The largest stored value and the code of a missing one.
 _INTEGERS = {"ASCII": (99_998, 99_999), "BINARY": (2**15 - 1, -(2**15)), "BINARY32": (2**31 - 1, -(2**31))}
-_LAST_STAMP = 2**32 - 2
+_LAST_STAMP = 2**31 - 1  # some read stamps as signed
 
 
 def _moment(time_ns: int | None, digits: int) -> str:

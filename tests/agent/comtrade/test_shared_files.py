@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from faultwatch.agent.comtrade.mapping import map_record
 from faultwatch.agent.comtrade.reader import read_record
 from faultwatch.agent.errors import InputError
 
@@ -76,3 +77,18 @@ def test_public_samples_give_their_values(shared):
         assert record.analog[[0, -1], 0] / header.channels[0].factor == pytest.approx(values, nan_ok=True), (
             path
         )
+
+
+def test_quirks_map_to_their_roles(shared):
+    for path, case in quirks(shared, refused=False):
+        mapping = map_record(read_record(path))
+        expected = {role.lower(): channel["index"] + 1 for role, channel in case["roles"].items()}
+        assert [circuit.channels for circuit in mapping.circuits] == [expected], path
+        assert (mapping.circuits[0].nominal_hz, mapping.doubts) == (case["frequency_hz"], []), path
+
+
+def test_the_first_circuit_of_every_record_is_the_manifests(shared):
+    for entry in json.loads((shared / "records/manifest.json").read_text()):
+        circuit = map_record(read_record(shared / "records" / entry["path"])).circuits[0]
+        phases = {role: index for role, index in circuit.channels.items() if role != "vn"}
+        assert (phases, circuit.nominal_hz) == (entry["channels"], entry["nominal_hz"]), entry["path"]
