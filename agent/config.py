@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from faultwatch.agent.core.inputs import BaySettings, LineSettings
 from faultwatch.agent.errors import UsageError
-from faultwatch.agent.sampled_values.settings import BridgeSettings
+from faultwatch.agent.sampled_values.settings import BridgeSettings, StreamSettings
 
 MAX_CONFIG_BYTES = 1 << 20  # room for some thousands of bays
 NAME_LENGTH = 64
@@ -224,6 +224,9 @@ def _read(path: Path) -> Config:
     if not isinstance(bays, dict):
         raise UsageError("bays: expected a list of names, or each name as a key with its settings below it")
     settings = {name: _indexed(convert(bay or {}, BaySettings, f"bays.{name}")) for name, bay in bays.items()}
+    if isinstance(bridge := tree.get("bridge"), dict) and isinstance(bridge.get("streams"), dict):
+        for name, stream in bridge["streams"].items():  # one by one, since msgspec would not name the key
+            convert(stream, StreamSettings, f"bridge.streams.{name}")
     config: Config = convert(tree, Config, "")
     return replace(config, bays=settings)
 
@@ -248,7 +251,15 @@ def _explain(message: str, tree: Any, where: str) -> str:
     keys = [key for key in location.rstrip("`").split(".") if key]
     where = ".".join([where, *keys]).strip(".")
     if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
-        sections = (Config, BrokerSettings, MetricsSettings, Limits, BaySettings, LineSettings)
+        sections: tuple[type[msgspec.Struct], ...] = (
+            Config,
+            BrokerSettings,
+            MetricsSettings,
+            Limits,
+            BaySettings,
+            LineSettings,
+        )
+        sections += (BridgeSettings, StreamSettings)
         known = {key for section in sections for key in section.__struct_fields__} - {unknown[1]}
         close = difflib.get_close_matches(unknown[1].lower(), known, n=1, cutoff=0.65)
         return f"unknown key {f'{where}.{unknown[1]}'.lstrip('.')!r}" + "".join(
@@ -297,6 +308,11 @@ def _validate(config: Config) -> None:
     for name, bay in config.bays.items():
         if not _PATTERN.fullmatch(name):
             raise UsageError(f"bays: {name!r} is not a bay name or pattern: use {NAME_RULE}")
+        if bay.channels is not None:
+            from faultwatch.agent.comtrade.choice import roles_problem  # brings the whole reader with it
+
+            if problem := roles_problem(bay.channels):
+                raise UsageError(f"bays.{name}.channels: {problem}")
         if bay.remote_bay is not None and (bay.remote_bay == name or not is_bay_name(bay.remote_bay)):
             raise UsageError(f"bays.{name}.remote_bay {bay.remote_bay!r} is not the name of another bay")
         if not is_bay_name(name) and (bay.station or bay.remote_bay):

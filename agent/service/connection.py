@@ -17,7 +17,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import paho.mqtt.client as mqtt
 from paho.mqtt.enums import CallbackAPIVersion
-from paho.mqtt.properties import MQTTException
+from paho.mqtt.properties import MQTTException  # type: ignore[attr-defined]
 
 from faultwatch.agent.config import BrokerSettings, is_loopback
 from faultwatch.agent.errors import InputError, UsageError
@@ -26,6 +26,7 @@ TIMEOUT_S = 5.0
 KEEPALIVE_S = 15
 MAX_BACKOFF_S = 2.0  # samples are not queued for us, so each second of waiting is a second unwatched
 _FIRST_BACKOFF_S = 0.1
+_PUBLISH_OVERHEAD = 10  # bytes of header, lengths and packet id
 _GARBLED = (ValueError, LookupError, struct.error, MQTTException)  # what paho raises on a malformed packet
 
 T = TypeVar("T")
@@ -42,7 +43,11 @@ class _VersionError(BrokerError):
 class Connection(NamedTuple):
     client: mqtt.Client
     sock: socket.socket
-    max_packet_bytes: int | None  # if the broker states a limit
+    max_packet_bytes: int  # as the broker states them, else the protocol's
+    max_in_flight: int
+
+    def fits(self, topic: str, payload: bytes) -> bool:
+        return len(payload) + len(topic.encode()) + _PUBLISH_OVERHEAD <= self.max_packet_bytes
 
     def pump(self, wait_s: float = 0.0) -> bool:
         """Write what is queued and read what has come. False once the connection is lost."""
@@ -149,7 +154,7 @@ def _connect(
     client.on_connect = lambda _client, _data, _flags, reason, properties: answers.append(
         (reason, properties)
     )
-    client.on_socket_open = lambda _client, _data, sock: sock.setsockopt(  # type: ignore[union-attr]
+    client.on_socket_open = lambda _client, _data, sock: sock.setsockopt(  # type: ignore[attr-defined]
         socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
     )
     where = f"the broker at {broker.url}"
@@ -172,7 +177,13 @@ def _connect(
             if client.loop_read():
                 break
     if answers and not answers[0][0].is_failure and isinstance(sock, socket.socket):
-        return Connection(client, sock, getattr(answers[0][1], "MaximumPacketSize", None))
+        limits = answers[0][1]
+        return Connection(
+            client,
+            sock,
+            getattr(limits, "MaximumPacketSize", 1 << 28),
+            getattr(limits, "ReceiveMaximum", 0xFFFF),
+        )
     if sock is not None:
         sock.close()
     if answers and answers[0][0] != "Unsupported protocol version":

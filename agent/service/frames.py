@@ -11,6 +11,7 @@ import numpy as np
 
 from faultwatch.agent.core.inputs import INVALID, MAX_RATE_HZ, MIN_RATE_HZ, SYNCED, TEST, Block
 from faultwatch.agent.errors import InputError
+from faultwatch.models.spec import CHANNELS
 
 MAGIC = b"FWS1"
 MAX_SAMPLES = 0xFFFF
@@ -20,7 +21,6 @@ _MAX_TIME_NS = 9 * 10**18  # leaves room in 64 bits for the stream to go on
 _FLAGS = SYNCED | TEST | INVALID
 _HEADER = struct.Struct("<4sHHqdIf")
 _FLOAT = np.dtype("<f4")
-_CHANNELS = ("va", "vb", "vc", "ia", "ib", "ic")
 _RFC_3339 = re.compile(r"(\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d)(?:\.(\d+))?([Zz]|[+-]\d\d:?\d\d)", re.ASCII)
 
 _Values = Annotated[list[float | None], msgspec.Meta(max_length=MAX_SAMPLES)] | None
@@ -75,10 +75,10 @@ def _from_json(payload: bytes | bytearray) -> Block:
         raise InputError(f"JSON frame: {error}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"neither a whole {MAGIC.decode()} frame nor JSON ({error})") from None
-    columns = {i: values for i, name in enumerate(_CHANNELS) if (values := getattr(frame, name)) is not None}
+    columns = {i: values for i, name in enumerate(CHANNELS) if (values := getattr(frame, name)) is not None}
     counts = {len(values) for values in columns.values()}
     if not any(counts):
-        raise InputError(f"JSON frame: no samples in any of {', '.join(_CHANNELS)}")
+        raise InputError(f"JSON frame: no samples in any of {', '.join(CHANNELS)}")
     if len(counts) > 1:
         raise InputError(f"JSON frame: the channels differ in length, from {min(counts)} to {max(counts)}")
     samples = np.full((counts.pop(), 6), np.nan, np.float32)
@@ -123,7 +123,7 @@ def encode_json_frame(block: Block, sequence: int = 0) -> bytes:
         synced=bool(block.flags & SYNCED),
         test=bool(block.flags & TEST),
         invalid=bool(block.flags & INVALID) or None,
-        **dict(zip(_CHANNELS, block.samples.T.tolist(), strict=True)),
+        **dict(zip(CHANNELS, block.samples.T.tolist(), strict=True)),
     )
     return msgspec.json.encode(frame)  # NaN becomes null
 

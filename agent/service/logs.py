@@ -20,7 +20,7 @@ def _to_journal() -> bool:
     return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
 
 
-def _printable(value: Any) -> Any:
+def printable(value: Any) -> Any:
     """Topics and file names come from outside; they must not forge a line or steer a terminal."""
     if value is None or isinstance(value, int | float):
         return value
@@ -34,10 +34,13 @@ def configure_logs() -> None:
     logfmt = structlog.processors.LogfmtRenderer(key_order=keys, drop_missing=True, bool_as_flag=False)
 
     def render(logger: Any, level: str, fields: MutableMapping[str, Any]) -> str:
-        line = logfmt(logger, level, {key: _printable(value) for key, value in fields.items()})
+        line = logfmt(logger, level, {key: printable(value) for key, value in fields.items()})
         return f"<{_PRIORITIES.get(level, 3)}>{line}" if journal else line
 
-    stamps = [structlog.processors.TimeStamper("iso", key="time"), structlog.processors.add_log_level]
+    stamps: list[Any] = [
+        structlog.processors.TimeStamper("iso", key="time"),
+        structlog.processors.add_log_level,
+    ]
     # The standard library's handler, because it survives a full disk or a closed pipe.
     logging.basicConfig(stream=sys.stderr, format="%(message)s")
     logging.getLogger("faultwatch").setLevel(logging.INFO)

@@ -52,11 +52,11 @@ class Publisher:
         self.send(self._config.bay_topic(event.bay, event.kind), encode(event))
 
     def send(self, topic: str, payload: bytes, *, confirm: bool = True, retain: bool = False) -> None:
-        if (confirm or time.monotonic() > self._upkeep_at) and not self._alive():
-            self._connection = self._dial()  # the broker hangs up on a client that was busy for long
+        if confirm or not self._connection or time.monotonic() > self._upkeep_at:
+            self.reconnect_if_lost()  # the broker hangs up on a client that was busy for long
         connection = self._connection
         assert connection is not None
-        if len(payload) + len(topic) + 10 > (connection.max_packet_bytes or 1 << 28):
+        if not connection.fits(topic, payload):
             raise BrokerError(f"a message of {len(payload)} bytes on {topic} is over the broker's size limit")
         message = connection.client.publish(topic, payload, qos=int(confirm), retain=retain)
         if confirm:
@@ -70,6 +70,10 @@ class Publisher:
             connection.client.on_publish = None  # or paho builds a reason for each frame
             if (reason := self._answers.pop(message.mid)).is_failure:
                 raise BrokerError(f"the broker refused a message on {topic}: {reason}")
+
+    def reconnect_if_lost(self) -> None:
+        if not self._alive():
+            self._connection = self._dial()
 
     def _encode(self, bay: str, block: Block) -> bytes:
         self._sequences[bay] += 1

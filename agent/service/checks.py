@@ -1,0 +1,70 @@
+"""The checks of `faultwatch check`. They change nothing, so they are safe beside a running agent."""
+
+import os
+import secrets
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from faultwatch.agent.config import Config
+from faultwatch.agent.errors import InputError
+from faultwatch.agent.service import history
+from faultwatch.agent.service.connection import connect
+from faultwatch.agent.service.database import check_version, open_read_only, verify
+
+
+def checks(config: Config, model: Path | None) -> Iterator[tuple[str, Callable[[], str]]]:
+    """Each returns what it found, or raises InputError or UsageError."""
+    yield "state folder", partial(_state, config.state_dir)
+    for folder in config.watch:
+        yield "watched folder", partial(_watched, folder)
+    yield "broker", partial(_broker, config)
+    yield "model and provider", partial(_model, config, model)
+
+
+def _state(folder: Path) -> str:
+    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"{existing} is not a folder that this user can write to")
+    path = folder / history.FILE_NAME
+    try:
+        if path.exists():
+            verify(path)
+            with closing(open_read_only(path)) as db:
+                check_version(db, history.VERSION)
+    except sqlite3.Error as error:
+        raise InputError(f"the history {path} cannot be used: {error}") from None
+    disk = os.statvfs(existing)
+    if (free_mb := disk.f_bavail * disk.f_frsize >> 20) < 1:
+        raise InputError(f"the disk of {folder} is full")
+    return f"{folder}, with {free_mb:,} MB free"
+
+
+def _watched(folder: Path) -> str:
+    try:
+        os.scandir(folder).close()
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}") from None
+    return str(folder)
+
+
+def _broker(config: Config) -> str:
+    connection = connect(config.broker, f"faultwatch-check-{secrets.token_hex(4)}", reasons=True)
+    connection.close()
+    login = f"as {config.broker.username}" if config.broker.username else "with no user name"
+    protocol = "5" if connection.client.protocol == 5 else "3.1.1, which cannot report a denied publish"
+    return f"{config.broker.url} {login}, MQTT {protocol}"
+
+
+def _model(config: Config, model: Path | None) -> str:
+    from faultwatch.agent.core.pipeline import warm_up
+    from faultwatch.models.classifier import Classifier, ModelError
+
+    try:
+        classifier = Classifier(model, config.provider)
+        warm_up(classifier)
+    except ModelError as error:
+        raise InputError(str(error)) from None
+    return f"{classifier.digest} on {classifier.provider}"

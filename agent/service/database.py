@@ -1,0 +1,69 @@
+"""Versioned SQLite files that are never overwritten when something is wrong with them."""
+
+import sqlite3
+from datetime import UTC, datetime
+from pathlib import Path
+
+_BUSY_S = 2.0
+
+
+class UnknownVersionError(sqlite3.OperationalError):
+    """The file is sound, but not ours to write."""
+
+
+def check_version(db: sqlite3.Connection, version: int) -> bool:
+    """Whether the tables exist yet."""
+    found = db.execute("PRAGMA user_version").fetchone()[0]
+    if found == 0 and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+        return False
+    if found != version:
+        raise UnknownVersionError(
+            f"its format is version {found}, and this faultwatch reads version {version}"
+        )
+    return True
+
+
+def open_database(path: Path, version: int, schema: str) -> sqlite3.Connection:
+    """In write-ahead mode: a commit survives the process at once, and a power cut after the next sync."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    db = sqlite3.connect(path, timeout=_BUSY_S, isolation_level=None, check_same_thread=False)
+    try:
+        exists = check_version(db, version)
+        db.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 0"
+        )
+        if not exists:
+            db.executescript(f"BEGIN; {schema}; PRAGMA user_version = {version}; COMMIT")
+    except sqlite3.Error:
+        db.close()
+        raise
+    return db
+
+
+def open_read_only(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
+
+
+def verify(path: Path) -> None:
+    """Raises what `is_damage` recognises. Being read-only, it leaves a damaged file exactly as it is."""
+    if path.exists():
+        db = open_read_only(path)
+        try:
+            if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+                raise sqlite3.DatabaseError("database disk image is malformed")
+        finally:
+            db.close()
+
+
+def is_damage(error: Exception) -> bool:
+    """As opposed to a full disk, a lock or a missing permission, which are subclasses."""
+    return type(error) is sqlite3.DatabaseError
+
+
+def set_aside(path: Path) -> Path:
+    """Rename a damaged file and its log, so that a new one can start."""
+    kept = path.with_name(f"{path.name}.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}")
+    for suffix in ("", "-wal", "-shm"):
+        if (part := Path(f"{path}{suffix}")).exists():
+            part.rename(f"{kept}{suffix}")
+    return kept

@@ -1,0 +1,104 @@
+"""Each bay's retained health, and when it is worth sending."""
+
+import time
+from typing import Any, Literal
+
+import msgspec
+
+from faultwatch.agent.config import Config
+from faultwatch.agent.core.events import SCHEMA
+from faultwatch.agent.core.stamp import format_time
+from faultwatch.agent.service.bays import Bay
+from faultwatch.agent.service.outbox import Outbox
+
+PERIOD_S = 10.0
+_COUNTERS_S = 1.0  # a counter that keeps rising is reported this often
+
+
+class LastFault(msgspec.Struct, frozen=True):
+    id: str
+    time: str | None
+    label: str = msgspec.field(name="class")
+    test: bool = False
+
+
+class Health(msgspec.Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    state: Literal["ok", "warming", "stale"]
+    agent_id: str
+    bay: str
+    updated: str
+    rate_hz: float | None
+    frequency_hz: float | None
+    clock: Literal["synced", "assumed", "unknown"]
+    signal_time: str | None
+    lag_ms: float
+    frames: int
+    gaps: int
+    repeats: int
+    restarts: int
+    rejected_frames: int
+    shed_frames: int
+    last_rejection: str | None
+    last_fault: LastFault | None
+
+
+class HealthBoard:
+    def __init__(self, config: Config, outbox: Outbox, last_faults: dict[str, bytes]) -> None:
+        self.latest: dict[str, Health] = {}  # replaced, never changed, since the metrics thread reads it
+        self._config = config
+        self._outbox = outbox
+        self._sent: dict[str, tuple[float, Any, Any]] = {}  # when, the state and the counters
+        self._last_faults: dict[str, LastFault] = {}
+        for bay, payload in last_faults.items():
+            self.note_fault(bay, payload)
+
+    def note_fault(self, bay: str, payload: bytes) -> None:
+        try:
+            self._last_faults[bay] = msgspec.json.decode(payload, type=LastFault)
+        except (ValueError, TypeError):  # damage that SQLite cannot see
+            self._last_faults.pop(bay, None)
+
+    def update(self, bays: dict[str, Bay], now: float) -> None:
+        for name in self._sent.keys() - bays.keys():
+            del self._sent[name]
+            self._last_faults.pop(name, None)
+            self._outbox.forget(self._config.bay_topic(name, "health"))
+        self.latest = {name: self._update(bay, now) for name, bay in bays.items()}
+
+    def _update(self, bay: Bay, now: float) -> Health:
+        stream = bay.pipeline.status() if bay.pipeline else None
+        state: Literal["ok", "warming", "stale"]
+        state = "stale" if bay.stale else "ok" if stream and stream.warm else "warming"
+        last_fault = self._last_faults.get(bay.name)
+        gaps, repeats, restarts = (stream.gaps, stream.repeats, stream.restarts) if stream else (0, 0, 0)
+        urgent = (state, last_fault)
+        counters = (gaps, repeats, restarts, bay.rejected, bay.shed, stream and stream.synced)
+        if bay.name in self._sent:
+            sent_at, sent_urgent, sent_counters = self._sent[bay.name]
+            wait_s = _COUNTERS_S if counters != sent_counters else float("inf") if bay.stale else PERIOD_S
+            if urgent == sent_urgent and now - sent_at < wait_s:
+                return self.latest[bay.name]
+        health = Health(
+            state=state,
+            agent_id=self._config.agent_id,
+            bay=bay.name,
+            updated=format_time(time.time_ns()),
+            rate_hz=stream.rate_hz if stream and stream.rate_hz else None,
+            frequency_hz=round(stream.frequency_hz, 3) if stream and stream.frequency_hz else None,
+            clock="unknown" if stream is None else "synced" if stream.synced else "assumed",
+            signal_time=None if bay.time_ns is None else format_time(bay.time_ns),
+            lag_ms=round(bay.lag_s * 1e3, 1),
+            frames=bay.frames,
+            gaps=gaps,
+            repeats=repeats,
+            restarts=restarts,
+            rejected_frames=bay.rejected,
+            shed_frames=bay.shed,
+            last_rejection=bay.last_rejection,
+            last_fault=last_fault,
+        )
+        bay.lag_s = 0.0
+        self._sent[bay.name] = (now, urgent, counters)
+        self._outbox.retain(self._config.bay_topic(bay.name, "health"), msgspec.json.encode(health))
+        return health

@@ -1,0 +1,124 @@
+"""The loop's two connections: samples in and events out, apart so that no answer waits behind frames."""
+
+import select
+import socket
+import time
+from contextlib import suppress
+
+from faultwatch.agent.config import Config
+from faultwatch.agent.service.bays import Bays
+from faultwatch.agent.service.connection import Dialer, connect
+from faultwatch.agent.service.logs import Throttle, log
+from faultwatch.agent.service.outbox import Outbox
+from faultwatch.agent.service.subscription import Subscription
+
+
+class Links:
+    def __init__(self, config: Config, client_id: str, will: bytes, bays: Bays, outbox: Outbox) -> None:
+        self.samples: Subscription | None = None
+        self.heard_until = time.monotonic()  # when the samples socket was last found empty
+        self._config = config
+        self._bays = bays
+        self._outbox = outbox
+        self._complaints = Throttle()
+        self._poller = select.poll()
+        self._bell, self._ringer = socket.socketpair()
+        self._ringer.setblocking(False)
+        self._poller.register(self._bell, select.POLLIN)
+        self._samples_fd = self._events_fd = -1
+
+        def subscribe() -> Subscription:
+            connection = connect(config.broker, f"{client_id}-samples")
+            return Subscription(connection, config.bay_filters("samples"), 0, bays)
+
+        last_will = (config.status_topic, will)
+        self._samples_dialer = Dialer(subscribe, self.wake)
+        self._events_dialer = Dialer(
+            lambda: connect(config.broker, f"{client_id}-events", reasons=True, will=last_will), self.wake
+        )
+
+    @property
+    def error(self) -> str | None:
+        """Why the broker cannot be used."""
+        return self._events_dialer.error or self._samples_dialer.error
+
+    @property
+    def subscribed(self) -> bool:
+        return self.samples is not None and self.samples.refused is not None
+
+    def wake(self) -> None:
+        """From any thread, or a signal handler."""
+        with suppress(OSError):
+            self._ringer.send(b"\0")
+
+    def exchange(self, wait_s: float) -> bool:
+        """Wait for the sockets and serve them. True if the connections changed, or someone called `wake`."""
+        samples, events = self.samples, self._outbox.connection
+        if events:
+            self._poller.modify(self._events_fd, select.POLLIN | select.POLLOUT * events.client.want_write())
+        readable = samples is not None and not samples.drained
+        changed = False
+        for fd, _ in self._poller.poll(0 if readable else wait_s * 1e3):
+            if fd == self._samples_fd:
+                readable = True
+            elif fd == self._events_fd:
+                if events and events.read() and not events.client.loop_write():
+                    self._outbox.send_more()
+                else:
+                    self._lose_events()
+                    changed = True
+            else:
+                self._bell.recv(4096)
+                changed = True
+        self._bays.now = time.monotonic()
+        if samples and readable:
+            unanswered = samples.refused is None
+            if not samples.read():
+                self.lose_samples()
+                return True
+            if not samples.drained:
+                return changed or unanswered
+            changed |= unanswered
+        self.heard_until = self._bays.now
+        return changed
+
+    def upkeep(self, now: float) -> None:
+        """Notice a broker that has stopped answering, and take up new connections."""
+        if self.samples and not self.samples.keep_alive(now):
+            self.lose_samples()
+        if self._outbox.connection and self._outbox.connection.client.loop_misc():
+            self._lose_events()
+        if self.samples is None and (samples := self._samples_dialer.take()):
+            self.samples, self._samples_fd = samples, samples.sock.fileno()
+            self._poller.register(self._samples_fd, select.POLLIN)
+        if self._outbox.connection is None and (events := self._events_dialer.take()):
+            self._events_fd = events.sock.fileno()
+            self._poller.register(self._events_fd, select.POLLIN)
+            self._outbox.attach(events)
+            if self._complaints.allows("connected"):
+                log.info("connected", broker=self._config.broker.url)
+                if events.client.protocol != 5:
+                    log.warning("the broker has no MQTT 5, so a denied publish will go unnoticed")
+        if self.error and self._complaints.allows(self.error):
+            log.error("no connection to the broker; trying again", cause=self.error)
+
+    def lose_samples(self) -> None:
+        if self.samples:
+            self._poller.unregister(self._samples_fd)
+            self.samples.close()
+        self.samples, self._samples_fd = None, -1
+
+    def close(self) -> None:
+        self._samples_dialer.stop()
+        self._events_dialer.stop()
+        self.lose_samples()
+        if self._outbox.connection:
+            self._outbox.connection.close()
+
+    def _lose_events(self) -> None:
+        self._poller.unregister(self._events_fd)
+        self._events_fd = -1
+        self._outbox.detach()
+        self._outbox.forget(self._config.status_topic)  # `online` must be earned again
+        if self._complaints.allows("lost"):
+            log.warning("lost the broker; events wait in the outbox", broker=self._config.broker.url)

@@ -1,0 +1,238 @@
+"""The service's one loop: frames in, events out.
+
+A fault's path is `Subscription.read`, `Bays.work`, `Pipeline.push`, `Outbox.add`. It never waits for
+another thread. Connecting, syncing the disk, records and saved waveforms all happen beside it.
+"""
+
+import hashlib
+import os
+import signal
+import time
+from collections import deque
+from concurrent.futures import Future
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+
+from faultwatch.agent.config import Config, is_bay_name
+from faultwatch.agent.core.events import Event, Fault, Report, encode
+from faultwatch.agent.core.incident.evidence import Evidence
+from faultwatch.agent.core.incident.pairing import Pairing
+from faultwatch.agent.core.pipeline import Pipeline
+from faultwatch.agent.core.stamp import format_time
+from faultwatch.agent.service.archivist import Archivist
+from faultwatch.agent.service.bays import Bays
+from faultwatch.agent.service.health import HealthBoard
+from faultwatch.agent.service.history import History
+from faultwatch.agent.service.intake import Intake
+from faultwatch.agent.service.links import Links
+from faultwatch.agent.service.logs import log, printable
+from faultwatch.agent.service.notify import Notifier
+from faultwatch.agent.service.outbox import Outbox
+from faultwatch.agent.service.status import FullStatus, Status
+from faultwatch.models.classifier import Classifier
+
+if TYPE_CHECKING:
+    from faultwatch.agent.replay.analysis import Outcome
+
+_TICK_S = 0.2
+_STATUS_S = 1.0  # between two that differ only in their counts
+_READY_S = 5.0  # the longest that start-up waits for the broker
+_NO_FRAMES_S = 60.0
+_STOP_S = 3.0  # for each of: queued frames, delivery, saved waveforms
+
+
+class Service:
+    def __init__(self, config: Config, classifier: Classifier, model: Path | None) -> None:
+        self._config = config
+        self._notifier = Notifier()
+        self._identity = {
+            "agent_id": config.agent_id,
+            "version": version("faultwatch"),
+            "model": classifier.digest,
+            "provider": classifier.provider,
+            "started": format_time(time.time_ns()),
+        }
+        self._history = History(config.state_dir, config.limits.history_mb << 20)
+        self._outbox = Outbox(config, self._history)
+        self._bays = Bays(config, classifier, self._found)
+        self._pairing = Pairing(config.bays)
+        self._archivist = Archivist(config.state_dir / "records", config.limits.evidence_mb << 20)
+        self._outcomes: deque[tuple[Outcome, Future[None]]] = deque()
+        self._unlogged: list[Event] = []
+        self._announced: FullStatus | None = None
+        self._announced_at = 0.0
+        self._began = time.monotonic()
+        self._ready = self._stopping = self._warned_of_silence = False
+        self.event_counts = dict.fromkeys(("early", "fault", "disturbance", "report"), 0)
+        self.health = HealthBoard(config, self._outbox, self._history.last_faults())
+        # A bay that the last run left as `ok` must turn `stale` if it has gone since.
+        for name in [*filter(is_bay_name, config.bays), *self._history.live_bays()]:
+            self._bays.expect(name)
+
+        # The same across restarts, so that a new connection ends the old one and its last will.
+        place = hashlib.blake2b(os.fsencode(config.state_dir), digest_size=4).hexdigest()
+        client_id = f"faultwatch-{config.agent_id}-{place}"
+        will = msgspec.json.encode(Status(state="lost", **self._identity))  # type: ignore[arg-type]
+        self._links = Links(config, client_id, will, self._bays, self._outbox)
+        folder = self._archivist.folder
+        self._intake = Intake(config, model, f"{client_id}-records", folder, self._store, self._links.wake)
+        self.status = self._status("online")
+
+    @property
+    def online(self) -> bool:
+        spool = self._intake.spool
+        records = spool.dialer.error or (spool.subscription and spool.subscription.refused is not None)
+        return bool(self._links.subscribed and self._outbox.connection and records)
+
+    def run(self) -> None:
+        """Until SIGTERM or SIGINT."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._on_signal)
+        bays, exchange, sync_soon = self._bays, self._links.exchange, self._history.sync_soon
+        tick_at = 0.0
+        while not self._stopping:
+            changed = exchange(0.0 if bays.waiting else max(tick_at - bays.now, 0.0))
+            if bays.waiting:
+                bays.work()
+                sync_soon()
+            if changed or bays.now >= tick_at:
+                tick_at = bays.now + _TICK_S
+                self._tick(bays.now)
+        self._stop()
+
+    def _on_signal(self, *_: object) -> None:
+        self._stopping = True
+        self._links.wake()
+
+    def _found(self, events: list[Event], pipeline: Pipeline) -> None:
+        for event in events:
+            if isinstance(event, Report):  # it may wait for the line's other end
+                for evidence in pipeline.take_evidence():
+                    self._report(self._pairing.add(evidence, self._bays.now))
+            else:
+                self._publish(event)
+                if isinstance(event, Fault):
+                    self._pairing.notice(event)
+
+    def _report(self, incidents: list[Evidence]) -> None:
+        for evidence in incidents:
+            self._publish(evidence.report)
+            self._archivist.save(evidence)
+
+    def _publish(self, event: Event) -> None:
+        self._outbox.add(event)
+        self._unlogged.append(event)
+
+    def _store(self, outcome: "Outcome") -> bool:
+        """Called by the intake's thread."""
+        stored: Future[None] = Future()
+        self._outcomes.append((outcome, stored))
+        self._links.wake()
+        stored.result()
+        return self._history.sync()
+
+    def _tick(self, now: float) -> None:
+        self._notifier.feed_watchdog()
+        self._links.upkeep(now)
+        self._bays.notice_silence(self._links.heard_until)
+        self._report(self._pairing.release(now))
+        while self._outcomes:
+            outcome, stored = self._outcomes.popleft()
+            for event in outcome.events:
+                self._publish(event)
+            for evidence in outcome.evidence:
+                self._archivist.save(evidence)
+            stored.set_result(None)
+        self._log_events()
+        self._history.upkeep({name for name, bay in self._bays.by_name.items() if not bay.stale})
+        self._history.sync_soon()
+        self._announce(now)
+        self.health.update(self._bays.by_name, now)
+        self._outbox.upkeep(now)
+        self._outbox.send_more()
+
+    def _log_events(self) -> None:
+        for event in self._unlogged:
+            self.event_counts[event.kind] += 1
+            if isinstance(event, Fault):
+                self.health.note_fault(event.bay, encode(event))
+                details = {"class": event.label, "confidence": event.confidence, "inception": event.time}
+                log.info("fault", bay=event.bay, **details, test=event.test, id=event.id)
+        self._unlogged.clear()
+
+    def _announce(self, now: float) -> None:
+        before, status = self.status, self._status("online")
+        self.status = status
+        if not self._outbox.retains(self._config.status_topic):
+            due = self.online
+        else:
+            due = status != self._announced and now - self._announced_at >= _STATUS_S
+        if due:
+            self._outbox.retain(self._config.status_topic, msgspec.json.encode(status))
+            self._announced, self._announced_at = status, now
+        if status.problems != before.problems or not self._ready:
+            self._notifier.send(f"STATUS={'; '.join(status.problems) or 'watching'}")
+        if not self._ready and (self.online or self._links.error or now - self._began > _READY_S):
+            self._ready = True
+            self._notifier.send("READY=1")
+            log.info("ready", **self._identity, state_dir=self._config.state_dir)
+        if not self._warned_of_silence and now - self._began > _NO_FRAMES_S and self.online:
+            self._warned_of_silence = True
+            if not self._bays.by_name and not self._config.watch:
+                topic = self._config.bay_topic("+", "samples")
+                log.warning("no frames have come; check the sources and the broker's ACL", topic=topic)
+
+    def _status(self, state: Literal["online", "stopped"]) -> FullStatus:
+        history, outbox, intake = self._history, self._outbox, self._intake
+        subscriptions = filter(None, (self._links.samples, intake.spool.subscription))
+        refused = [topic for subscription in subscriptions for topic in subscription.refused or ()]
+        problems = [
+            self._links.error or intake.spool.dialer.error,
+            refused and f"the broker refused the subscription to {refused[0]}",
+            outbox.denied and "the broker denies the publishing of events",
+            outbox.set_aside and "events are set aside as too large for the broker",
+            history.problem,
+            history.damaged and f"a damaged history was kept as {history.damaged}",
+            self._archivist.problem,
+            *intake.watch.problems,
+        ]
+        return FullStatus(
+            state=state,
+            **self._identity,  # type: ignore[arg-type]
+            problems=[printable(problem) for problem in problems if problem],
+            bays=len(self._bays.by_name),
+            undelivered_events=history.undelivered,
+            set_aside_events=len(outbox.set_aside),
+            dropped_events=history.dropped,
+            refused_frames=self._bays.refused_frames,
+            handled_records=intake.counts["handled"],
+            refused_records=intake.counts["refused"] + intake.spool.refused,
+        )
+
+    def _stop(self) -> None:
+        self._notifier.send("STOPPING=1")
+        self._intake.stop()
+        self._links.lose_samples()
+        deadline = time.monotonic() + _STOP_S
+        while self._bays.waiting and time.monotonic() < deadline:
+            self._bays.work()
+        for bay in self._bays.by_name.values():
+            self._bays.close(bay)
+        self._report(self._pairing.drain())
+        self._log_events()
+        self._deliver()
+        self._outbox.retain(self._config.status_topic, msgspec.json.encode(self._status("stopped")))
+        self._deliver()
+        self._links.close()
+        self._history.close()
+        self._archivist.close(_STOP_S)
+        log.info("stopped", undelivered_events=self._history.undelivered)
+
+    def _deliver(self) -> None:
+        deadline = time.monotonic() + _STOP_S
+        self._outbox.send_more()
+        while self._outbox.connection and not self._outbox.idle and time.monotonic() < deadline:
+            self._links.exchange(0.1)

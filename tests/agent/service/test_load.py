@@ -1,0 +1,118 @@
+"""Many bays, too many bays, too many frames, and several agents."""
+
+import signal
+
+from faultwatch.agent.config import Config, Limits
+from faultwatch.agent.service.bays import STALE_S, Bays
+from faultwatch.agent.service.frames import encode_frame, split_block
+from faultwatch.agent.service.listener import Listener
+from faultwatch.agent.service.substation import Line
+from faultwatch.models.classifier import Classifier
+from tests.support.live import RATE_HZ, classes, expect, latest, memory_mb, send, source, stored
+
+STANDBY_WARM_UP_S = 2.0
+
+
+def make_bays(**limits):
+    events = []
+    return Bays(Config(limits=Limits(**limits)), Classifier(), lambda found, _: events.extend(found)), events
+
+
+def offer(bays, bay, block):
+    for frame in split_block(block):
+        bays.message(f"faultwatch/bay/{bay}/samples".encode(), bytearray(encode_frame(frame)), False)
+
+
+def work_off(bays):
+    while bays.waiting:
+        bays.work()
+
+
+def test_under_overload_the_flooding_bay_alone_is_shed_and_it_recovers():
+    bays, events = make_bays(queue_mb=1)
+    flood = Line(RATE_HZ)
+    offer(bays, "flood", flood.quiet(0.5))
+    work_off(bays)
+    offer(bays, "calm", Line(RATE_HZ).incident("AG"))
+    offer(bays, "flood", flood.quiet(60))
+    work_off(bays)
+    offer(bays, "flood", flood.incident("BC"))
+    work_off(bays)
+    assert [(event.bay, event.label) for event in events if event.kind == "fault"] == [
+        ("calm", "AG"),
+        ("flood", "BC"),
+    ]
+    assert bays.by_name["calm"].shed == 0
+    assert bays.by_name["flood"].shed > 10_000
+    assert bays.by_name["flood"].shed + bays.by_name["flood"].frames == 62 * 250
+
+
+def test_a_bay_does_not_wait_for_another_bays_backlog():
+    bays, _ = make_bays()
+    offer(bays, "flood", Line(RATE_HZ).quiet(120))
+    offer(bays, "calm", Line(RATE_HZ).quiet(0.1))
+    while bays.by_name["calm"].queue:
+        bays.work()
+    assert len(bays.by_name["flood"].queue) > 15_000
+
+
+def test_at_the_limit_a_new_bay_is_refused_until_another_is_stale():
+    bays, _ = make_bays(bays=2)
+    block = Line(RATE_HZ).quiet(0.1)
+    for name in "abc":
+        offer(bays, name, block)
+    work_off(bays)
+    assert (list(bays.by_name), bays.refused_frames) == (["a", "b"], 25)
+    bays.now += STALE_S + 1
+    offer(bays, "a", block)
+    work_off(bays)
+    bays.notice_silence(bays.now)
+    offer(bays, "c", block)
+    assert list(bays.by_name) == ["a", "c"]
+
+
+def test_32_bays_of_20_khz_fit_in_300_mb_and_256_bays_are_served(broker, consumer, start_agent):
+    agent = start_agent(broker.url)
+    with source(broker) as publisher:
+        for frame in split_block(Line(20_000).incident("BCG"), 100):
+            for n in range(32):
+                publisher.frame(f"fast-{n}", frame, confirm=True)
+        expect(consumer, lambda: len(consumer.on("report")) == 32)
+        assert memory_mb(agent.process.pid, "VmHWM") < 300
+        block = Line(RATE_HZ).incident("BCG", after_s=0.1)
+        for n in range(32, 256):
+            publisher.frame(f"slow-{n}", block, confirm=True)
+    expect(consumer, lambda: len(classes(consumer)) == 256)
+    assert set(classes(consumer)) == {"BCG"}
+    expect(consumer, lambda: latest(consumer, "status")["bays"] == 256)
+
+
+def test_agents_share_bays_and_a_standby_that_joined_late_gives_the_same_ids(broker, start_agent):
+    north = start_agent(broker.url, "north", bays=["n-*"])
+    south = start_agent(broker.url, "south", bays=["s-1"])
+    standby = start_agent(broker.url, "standby", bays=["n-*"])
+    line = Line(RATE_HZ)
+    with Listener(broker.port) as consumer, source(broker) as publisher:
+        send(publisher, "n-1", line.quiet(2.0), frame_ms=7)
+        standby.stop()
+        standby.start()
+        send(publisher, "n-1", line.quiet(STANDBY_WARM_UP_S), frame_ms=7)
+        for label in ("AG", "BC", "ABG"):
+            send(publisher, "n-1", line.incident(label))
+        send(publisher, "s-1", Line(RATE_HZ).incident("CG"))
+        expect(consumer, lambda: len(consumer.on("report")) == 7)
+        send(publisher, "n-1", line.quiet(0.2))
+        send(publisher, "n-1", line.fault("ACG"))
+        north.stop(signal.SIGKILL)
+        send(publisher, "n-1", line.quiet(1.2))
+        expect(consumer, lambda: "ACG" in [event["class"] for event in consumer.on("report")])
+        expect(
+            consumer,
+            lambda: {"state": "lost", "agent_id": "north"}.items() <= latest(consumer, "status").items(),
+        )
+    killed, survived = ([event["id"] for event in stored(agent)] for agent in (north, standby))
+    assert len(killed) >= 6
+    assert killed == survived[: len(killed)]
+    assert {event["bay"] for event in stored(south)} == {"s-1"}
+    verdicts = {event["id"]: event["class"] for event in consumer.on("fault", bay="n-1")}
+    assert list(verdicts.values()) == ["AG", "BC", "ABG", "ACG"]

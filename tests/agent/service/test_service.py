@@ -1,0 +1,205 @@
+"""One agent, a real process behind a real broker, with a bay for each test."""
+
+import json
+import urllib.request
+from pathlib import Path
+from types import SimpleNamespace
+
+import jsonschema
+import pytest
+import yaml
+
+from faultwatch.agent.core.inputs import Block
+from faultwatch.agent.service.frames import MAX_FRAME_BYTES, encode_frame, encode_json_frame, split_block
+from faultwatch.agent.service.listener import Listener
+from faultwatch.agent.service.local_broker import LocalBroker, free_port
+from faultwatch.agent.service.substation import Line
+from faultwatch.models.spec import CLASSES
+from tests.support.broker import Agent, eventually
+from tests.support.live import RATE_HZ, as_record, classes, expect, faultwatch, latest, send, source, stored
+
+ASYNCAPI = yaml.safe_load((Path(__file__).parents[3] / "deploy/asyncapi.yaml").read_text())
+
+
+def conforms(topic, message):
+    """Raises unless the AsyncAPI document has a channel for the topic, whose schema names every field."""
+    _, level, name, leaf = topic.split("/")
+    channel = ASYNCAPI["channels"][leaf]
+    assert channel["address"].format(bay=name, agent_id=name) == f"faultwatch/{level}/{name}/{leaf}"
+    schema = {"$ref": f"#/components/schemas/{leaf}", "components": ASYNCAPI["components"]}
+    jsonschema.Draft202012Validator(schema | {"unevaluatedProperties": False}).validate(message)
+
+
+@pytest.fixture(scope="module")
+def live(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("live")
+    with (
+        LocalBroker(folder / "broker") as broker,
+        Listener(broker.port) as consumer,
+        source(broker) as publisher,
+    ):
+        publisher.send(
+            "faultwatch/bay/retained/samples", encode_frame(Line(RATE_HZ).quiet(0.05)), retain=True
+        )
+        agent = Agent(folder / "agent", broker.url, metrics={"port": free_port()})
+        try:
+            yield SimpleNamespace(broker=broker, consumer=consumer, publisher=publisher, agent=agent.start())
+        finally:
+            assert agent.stop() == 0
+        expect(consumer, lambda: latest(consumer, "status")["state"] == "stopped")
+        assert "Traceback" not in agent.log
+        for topic, message in consumer.messages:
+            conforms(topic, message)
+
+
+def test_the_status_names_the_agent_and_its_model(live):
+    status = expect(live.consumer, lambda: live.consumer.on("status"))[0]
+    assert (status["state"], status["agent_id"], status["provider"]) == ("online", "agent", "cpu")
+    assert status["problems"] == []
+
+
+def test_all_ten_classes_are_published_and_stored_in_order(live):
+    line = Line(20_000)
+    for label in CLASSES:
+        send(live.publisher, "ten", line.incident(label), frame_ms=50)
+    expect(live.consumer, lambda: len(live.consumer.on("report", bay="ten")) == 10)
+    assert classes(live.consumer, "ten") == list(CLASSES)
+    assert [event for event in stored(live.agent) if event["bay"] == "ten"] == live.consumer.on(bay="ten")
+    expect(
+        live.consumer,
+        lambda: (latest(live.consumer, "health", "ten")["last_fault"] or {}).get("class") == "ABCG",
+    )
+
+
+@pytest.mark.parametrize("speed", [1, 0])
+def test_a_published_record_gives_the_events_of_its_replay(live, tmp_path, speed):
+    bay, path = f"twin-{speed}", tmp_path / "fault.cff"
+    path.write_bytes(as_record(Line(RATE_HZ).incident("BCG", after_s=0.3)))
+    faultwatch("publish", path, "--bay", bay, "--broker", live.broker.url, "--speed", speed)
+    replayed = [
+        json.loads(line) for line in faultwatch("replay", path, "--bay", bay, "--json").stdout.splitlines()
+    ]
+    expect(live.consumer, lambda: live.consumer.on("report", bay=bay))
+    of_origin = {"id", "incident", "source", "test", "record", "inception_s", "channels"}
+    streamed = live.consumer.on(bay=bay)
+    assert [{k: v for k, v in event.items() if k not in of_origin} for event in streamed] == [
+        {k: v for k, v in event.items() if k not in of_origin} for event in replayed
+    ]
+    assert classes(live.consumer, bay) == ["BCG"]
+    assert all(event["test"] for event in streamed)
+
+
+def test_a_capture_of_healthy_load_is_streamed_and_gives_no_event(live, shared):
+    faultwatch(
+        "publish", shared / "sv/normal_traffic.cap", "--bay", "sv", "--broker", live.broker.url, "--speed", 8
+    )
+    expect(live.consumer, lambda: latest(live.consumer, "health", "sv").get("state") == "stale")
+    assert any(health["rate_hz"] == 4800 for health in live.consumer.on("health", bay="sv"))
+    assert live.consumer.on(bay="sv") == []
+
+
+def test_json_frames_and_one_huge_frame_give_the_same_ids_as_small_binary_ones(live):
+    block = Line(20_000).incident("AC")
+    ids = []
+    for frames in (
+        [encode_frame(frame) for frame in split_block(block, 50)],
+        [encode_json_frame(frame) for frame in split_block(block, 70)],
+        [encode_frame(block)],
+    ):
+        before = len(live.consumer.on(bay="forms"))
+        for frame in frames:
+            live.publisher.send("faultwatch/bay/forms/samples", frame)
+        expect(live.consumer, lambda: len(live.consumer.on("report", bay="forms")) > len(ids))
+        ids.append([event["id"] for event in live.consumer.on(bay="forms")[before:]])
+    assert ids[0] == ids[1] == ids[2]
+
+
+def test_health_counts_what_is_wrong_with_a_stream(live):
+    line = Line(RATE_HZ)
+    send(live.publisher, "health", line.quiet(0.5))
+    line.quiet(0.05)
+    after_gap = line.quiet(0.5)
+    send(live.publisher, "health", after_gap)
+    live.publisher.frame("health", after_gap)
+    live.publisher.send("faultwatch/bay/health/samples", b"FWS1 nonsense")
+    live.publisher.send("faultwatch/bay/health/samples", bytes(MAX_FRAME_BYTES + 1))
+    expect(live.consumer, lambda: latest(live.consumer, "health", "health").get("rejected_frames") == 2)
+    expect(live.consumer, lambda: latest(live.consumer, "health", "health")["state"] == "stale")
+    health = latest(live.consumer, "health", "health")
+    assert (health["gaps"], health["repeats"], health["frames"], health["agent_id"]) == (1, 1, 51, "agent")
+    assert "over the limit" in health["last_rejection"]
+    ok = next(health for health in live.consumer.on("health", bay="health") if health["state"] == "ok")
+    assert (ok["rate_hz"], ok["clock"], ok["frequency_hz"]) == (
+        RATE_HZ,
+        "synced",
+        pytest.approx(60, abs=0.05),
+    )
+    assert classes(live.consumer, "health") == []
+
+
+def test_silence_closes_what_is_pending(live):
+    line = Line(RATE_HZ)
+    send(live.publisher, "cut", line.quiet(0.2))
+    send(live.publisher, "cut", line.fault("CG"))
+    assert expect(live.consumer, lambda: live.consumer.on("report", bay="cut"))[0]["ending"] == "signal_ended"
+
+
+def test_a_lost_voltage_is_a_disturbance(live):
+    block = Line(RATE_HZ).quiet(1.0)
+    block.samples[2000:, :3] = 0
+    send(live.publisher, "fuse", block)
+    expect(live.consumer, lambda: live.consumer.on("disturbance", bay="fuse"))
+    assert classes(live.consumer, "fuse") == []
+
+
+def test_a_retained_frame_is_dropped(live):
+    health = expect(live.consumer, lambda: latest(live.consumer, "health", "retained"))
+    assert (health["frames"], health["rejected_frames"]) == (0, 1)
+
+
+def test_an_invalid_bay_name_reaches_no_topic_and_no_folder(live):
+    block = Line(RATE_HZ).incident("AG")
+    for name in ("..", "", "a b", "x" * 65):
+        live.publisher.frame(name, block, confirm=True)
+        live.publisher.send(f"faultwatch/bay/{name}/comtrade", as_record(block))
+    expect(live.consumer, lambda: latest(live.consumer, "status")["refused_frames"] == 4)
+    expect(live.consumer, lambda: latest(live.consumer, "status")["refused_records"] >= 4)
+    assert not {topic.split("/")[2] for topic, _ in live.consumer.messages} & {"..", "", "a b", "x" * 65}
+
+
+def test_a_record_on_the_topic_is_handled_once_and_a_bad_one_stops_nothing(live):
+    first, second = (as_record(Line(RATE_HZ).incident(label)) for label in ("AB", "BG"))
+    for payload in (b"no record", first, first, second):
+        live.publisher.send("faultwatch/bay/relay/comtrade", payload)
+    expect(live.consumer, lambda: len(live.consumer.on("report", bay="relay")) == 2)
+    assert classes(live.consumer, "relay") == ["AB", "BG"]
+    assert {event["source"] for event in live.consumer.on(bay="relay")} == {"record"}
+    live.agent.wait_for_log("is not a COMTRADE")
+    eventually(lambda: not any((live.agent.state_dir / "spool").iterdir()))
+
+
+def test_the_saved_waveform_replays_to_the_same_verdict(live):
+    send(live.publisher, "kept", Line(RATE_HZ).incident("ABG"))
+    (path,) = eventually(lambda: list(live.agent.state_dir.glob("records/*kept*.cff")))
+    events = [json.loads(line) for line in faultwatch("replay", path, "--json").stdout.splitlines()]
+    (fault,) = live.consumer.on("fault", bay="kept")
+    assert [(e["class"], e["time"]) for e in events if e["kind"] == "fault"] == [("ABG", fault["time"])]
+
+
+def test_metrics_repeat_the_health(live):
+    live.publisher.frame("metered", Block(0, RATE_HZ, Line(RATE_HZ).quiet(0.1).samples))
+    expect(live.consumer, lambda: live.consumer.on("health", bay="metered"))
+    url = f"http://127.0.0.1:{live.agent.settings['metrics']['port']}/metrics"
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as answer:
+        lines = answer.read().decode().splitlines()
+    assert {'faultwatch_bay_frames_total{bay="metered"} 1.0', "faultwatch_online 1.0"} <= set(lines)
+
+
+def test_a_second_agent_on_the_same_state_folder_is_refused(live):
+    assert "another agent" in faultwatch("run", "--config", live.agent.config_file, status=2).stderr
+
+
+def test_the_documents_examples_fit_its_schemas():
+    for leaf, message in ASYNCAPI["components"]["messages"].items():
+        for example in message.get("examples", ()):
+            conforms(f"faultwatch/{'agent' if leaf == 'status' else 'bay'}/x/{leaf}", example["payload"])
