@@ -33,9 +33,14 @@ def _parts(seconds: float) -> tuple[bytes, bytes]:
     return cfg.replace(b",faultwatch,", b"Bench,Relay,"), dat
 
 
-def _wall_seconds(command: list[str]) -> float:
+def _wall_seconds(command: list[str], folder: Path) -> float:
+    """Bytecode is cached in `folder`, as an installed package has it whatever the environment says."""
+    environment = os.environ | {
+        "ORT_DISABLE_TELEMETRY": "1",
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
+    }
     start = time.perf_counter()
-    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment, check=True)
     return time.perf_counter() - start
 
@@ -64,7 +69,7 @@ def _archive(folder: Path, count: int) -> Row:
     parts = _parts(0.4)
     for number in range(count):
         write_record(archive / f"{number:05}.cff", *parts)
-    two, one = (_wall_seconds([*_REPLAY, str(archive), "--jobs", jobs]) for jobs in "21")
+    two, one = (_wall_seconds([*_REPLAY, str(archive), "--jobs", jobs], folder) for jobs in "21")
     name = f"replay of {count:,} small records on two cores"
     if count < 10_000:
         return Row(name, "one process", two, one, "s", note="start-up dominates so few")
@@ -76,7 +81,9 @@ def _start_up(folder: Path, repeats: int) -> Row:
     write_record(path, *_parts(0.4))
     imports = "import numba, onnxruntime"
     commands = [*_REPLAY, str(path)], [sys.executable, "-c", imports]
-    ours, bare = np.min([[_wall_seconds(command) for command in commands] for _ in range(repeats)], axis=0)
+    ours, bare = np.min(
+        [[_wall_seconds(command, folder) for command in commands] for _ in range(repeats)], axis=0
+    )
     return Row("replay of one small record, cache warm", f'python -c "{imports}"', ours, bare, "s", 0.5)
 
 
@@ -85,6 +92,6 @@ def measure(quick: bool) -> list[Row]:
         folder = Path(name)
         return [
             _long_record(folder, 1 if quick else 10),
+            _start_up(folder, 3 if quick else 8),  # first, since it warms the caches
             _archive(folder, 200 if quick else 10_000),
-            _start_up(folder, 2 if quick else 7),
         ]

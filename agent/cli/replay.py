@@ -1,9 +1,12 @@
 """`faultwatch replay`: offline analysis of records, captures and folders."""
 
 import argparse
+import atexit
+import gc
 import io
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from faultwatch.agent.cli.inspect import add_record_options, record_options
@@ -22,15 +25,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, metavar="FILE.onnx", help="use these weights, not the shipped")
 
 
+@contextmanager
+def _starting() -> Iterator[None]:
+    """Imports make no garbage, yet searching them for it, now and at exit, is a fifth of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.freeze)
+
+
 def run(args: argparse.Namespace) -> int:
-    config, channels = record_options(args, args.broker)
     if args.jobs is not None and args.jobs < 1:
         raise UsageError("--jobs must be 1 or more")
+    with _starting():
+        config, channels = record_options(args, args.broker)
 
-    from faultwatch.agent.replay import output
-    from faultwatch.agent.replay.archive import Job
-    from faultwatch.agent.replay.session import replay
-    from faultwatch.models.classifier import Classifier, ModelError
+        from faultwatch.agent.replay import output
+        from faultwatch.agent.replay.archive import Job
+        from faultwatch.agent.replay.session import replay
+        from faultwatch.models.classifier import Classifier, ModelError
 
     try:
         classifier = Classifier(args.model, config.provider)

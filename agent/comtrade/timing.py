@@ -96,7 +96,11 @@ def read_timing(header: Header, rows: Rows, name: str, notes: list[str]) -> Timi
             timing = _from_one_rate(rates[0][0], rows)
         else:
             timing = _from_segments(rates, header, rows)
-    rising = 0 < timing.rate_hz < np.inf if timing.times_s is None else (np.diff(timing.times_s) > 0).all()
+    rising = (
+        0 < timing.rate_hz < np.inf
+        if timing.times_s is None
+        else (timing.times_s[1:] > timing.times_s[:-1]).all()
+    )
     if not rising:
         raise InputError(f"{name} has no usable time base: its rates or time multiplier are out of range")
     if not timing.duration_s <= MAX_DURATION_S:

@@ -4,7 +4,6 @@ import io
 import math
 import os
 import re
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Literal
@@ -49,12 +48,10 @@ def encode_parts(
     synced: bool = False,
     residual: Residual = "measured",
     file_type: FileType = "FLOAT32",
-    resumes: Sequence[tuple[int, int]] = (),
 ) -> tuple[bytes, bytes]:
     """The .cfg and the .dat of `samples`: (n, 6), va vb vc ia ib ic in primary values, NaN where missing.
 
-    Times are nanoseconds since 1970 UTC. Without `start_ns` the record has no date. Where the recording
-    pauses, `resumes` gives the index and the time of each sample that follows a pause.
+    Times are nanoseconds since 1970 UTC. Without `start_ns` the record has no date.
     """
     count = len(samples)
     peaks = np.abs(samples).max(axis=0, where=np.isfinite(samples), initial=0).astype(np.float64)
@@ -67,11 +64,9 @@ def encode_parts(
 
     digits = 9 if start_ns is not None and start_ns % 1000 else 6
     numbers = np.arange(count)
-    times_s = numbers / rate_hz
-    for index, time_ns in resumes:
-        times_s[index:] += (time_ns - (start_ns or 0)) / 1e9 - times_s[index]
-    time_multiplier = max(1, math.ceil(times_s[-1] * 10**digits / _LAST_STAMP))
-    stamps = np.rint(times_s * (10**digits / time_multiplier))
+    step = 10**digits / rate_hz
+    time_multiplier = max(1, math.ceil(count * step / _LAST_STAMP))
+    stamps = np.rint(numbers * (step / time_multiplier))
     if file_type == "ASCII":
         text = io.BytesIO()
         np.savetxt(text, np.column_stack([numbers + 1, stamps, stored]), "%d", ",", "\r\n")
@@ -91,9 +86,7 @@ def encode_parts(
             f"{index + 1},{role.upper()},{role[1].upper()},{circuit},{unit},{float(multipliers[index])!r},"
             f"0,0,{-highest[index]:.10g},{highest[index]:.10g},1,1,P"
         )
-    ends = [*(index for index, _ in resumes), count]
-    lines += [f"{nominal_hz:g}", str(len(ends)), *(f"{float(rate_hz)!r},{end}" for end in ends)]
-    lines.append(_moment(start_ns, digits))
+    lines += [f"{nominal_hz:g}", "1", f"{float(rate_hz)!r},{count}", _moment(start_ns, digits)]
     lines.append(_moment(start_ns if trigger_ns is None or start_ns is None else trigger_ns, digits))
     lines += [file_type, str(time_multiplier), "0,0", "0,0" if synced else "F,0", ""]
     return "\r\n".join(lines).encode(), dat

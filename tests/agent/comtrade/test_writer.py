@@ -31,16 +31,6 @@ def test_evidence_comes_back_bit_for_bit(residual, start_ns):
     assert (origin.residual, origin.dated) == (residual, True)
 
 
-def test_a_pause_keeps_every_sample_and_its_time():
-    samples, later_ns = FAULT.astype(np.float32), START_NS + 7 * 10**9
-    _, blocks = replayed(samples, 4800, start_ns=START_NS, resumes=[(150, later_ns)])
-    assert np.concatenate([block.samples for block in blocks]).tobytes() == samples.tobytes()
-    assert [(block.time_ns - START_NS, block.rate_hz) for block in blocks] == [
-        (0, 4800),
-        (pytest.approx(7e9, abs=5), 4800),
-    ]
-
-
 def test_no_date_and_no_lock_are_kept():
     origin, (block,) = replayed(FAULT, 1600)
     assert (origin.dated, block.flags) == (False, 0)
