@@ -118,14 +118,12 @@ class Mapper:
         voltage, current, _ = pair
         roles: dict[str, int] = {}
         if voltage:
-            # A voltage at nothing with a large current in its phase is a bolted fault, not a missing VT.
-            if not current or survey.three_phase(current.columns):
-                voltage = without_idle_phase(voltage, survey)
+            voltage = without_idle_phase(voltage, current, survey)
             roles |= voltage.roles
             if voltage.line_to_line and (neutral := self._neutral(voltage)) and survey.peaks[neutral.column]:
                 roles["vn"] = neutral.column + 1
         if current:
-            current = without_idle_phase(current, survey)
+            current = without_idle_phase(current, voltage, survey)
             roles |= current.roles
             if len(current.members) == 2 and (neutral := self._neutral(current)):
                 share = survey.peaks[neutral.column] / (survey.peaks[current.columns].max() or 1.0)

@@ -11,6 +11,7 @@ from faultwatch.agent.comtrade.survey import Survey, balanced
 from faultwatch.agent.comtrade.units import Quantity
 
 _IDLE_SHARE = 0.01  # of the other phases: no CT or VT is wired to such an input
+_LONGEST_FAULT_CYCLES = 15
 _STRAY_SHARE = 0.002  # of the record's largest set: crosstalk on spare inputs
 
 
@@ -152,16 +153,27 @@ def _as_quantity(unknown: list[PhaseSet], lacking: list[Quantity], survey: Surve
     return [replace(ranked[ends[quantity]], quantity=quantity, guess=guess) for quantity in lacking if ranked]
 
 
-def without_idle_phase(found: PhaseSet, survey: Survey) -> PhaseSet:
-    """Drop a phase that stays at nothing while the other two carry a three-phase load."""
-    if len(found.members) == 3:
-        idle = int(survey.peaks[found.columns].argmin())
-        others = [column for phase, column in enumerate(found.columns) if phase != idle]
-        loaded = balanced(survey.of(others)) & survey.live[others].all()
-        load = survey.sizes[loaded][:, others].min(axis=1)
-        if len(load) >= 2 and survey.peaks[found.columns[idle]] < _IDLE_SHARE * load.max():
-            return replace(found, members={phase: m for phase, m in found.members.items() if phase != idle})
-    return found
+def without_idle_phase(found: PhaseSet, partner: PhaseSet | None, survey: Survey) -> PhaseSet:
+    """Drop a phase that stays at nothing while the other two are those of a three-phase load.
+
+    A fault from two phases to earth on an unloaded line looks the same, as do the voltages of a bolted
+    fault. So the circuit's other set must be healthy meanwhile; without one, it must not be a brief spell.
+    """
+    if len(found.members) < 3:
+        return found
+    idle = int(survey.peaks[found.columns].argmin())
+    others = [column for phase, column in enumerate(found.columns) if phase != idle]
+    if survey.live[found.columns[idle]] or not survey.live[others].all():
+        return found
+    loaded = balanced(survey.of(others))
+    if partner:
+        loaded &= survey.healthy(partner.columns)
+    elif np.count_nonzero(loaded) < _LONGEST_FAULT_CYCLES:
+        loaded[2:] = False
+    load = survey.sizes[loaded][:, others].min(axis=1)
+    if len(load) < 2 or survey.peaks[found.columns[idle]] >= _IDLE_SHARE * load.max():
+        return found
+    return replace(found, members={phase: label for phase, label in found.members.items() if phase != idle})
 
 
 def find_sets(labels: list[Label], survey: Survey) -> tuple[list[PhaseSet], list[PhaseSet]]:

@@ -48,12 +48,12 @@ def sequences(phasors: Phasors) -> tuple[Phasors, Phasors, Phasors]:
     return (a + b + c) / 3, (a + _TURN * b + _TURN**2 * c) / 3, (a + _TURN**2 * b + _TURN * c) / 3
 
 
-def balanced(phasors: Phasors) -> NDArray[np.bool_]:
+def balanced(phasors: Phasors, within: float = 0.4) -> NDArray[np.bool_]:
     """For each cycle of (cycles, 2 or 3): are the phases of like size and 120° apart, in either rotation?"""
     if phasors.shape[-1] == 2:
         phasors = np.concatenate([phasors, -phasors.sum(axis=-1, keepdims=True)], axis=-1)
     zero, positive, negative = (np.abs(part) for part in sequences(phasors))
-    return np.asarray(zero + np.minimum(positive, negative) < 0.4 * np.maximum(positive, negative))
+    return np.asarray(zero + np.minimum(positive, negative) < within * np.maximum(positive, negative))
 
 
 class Survey:
@@ -107,6 +107,12 @@ class Survey:
             return False
         strong = self.sizes[:, columns].min(axis=1) > 0.002 * self.peaks[list(columns)].max()
         return bool(np.count_nonzero(balanced(self.of(columns)) & strong) >= 0.05 * len(strong))
+
+    def healthy(self, columns: Sequence[int]) -> NDArray[np.bool_]:
+        """(cycles,): where a set of two or three channels is live and too well balanced for a fault."""
+        if len(columns) < 2 or not self.live[list(columns)].all():
+            return np.zeros(len(self.phasors), bool)
+        return balanced(self.of(columns), 0.06)
 
     def changes(self, columns: Sequence[int]) -> NDArray[np.float64]:
         """(cycles,): how far the phasors moved since the cycle before, beyond their steady rotation."""

@@ -39,9 +39,13 @@ def _title(circuit: Circuit, role: str) -> str:
 
 
 def _dead(circuit: Circuit, survey: Survey, roles: list[str]) -> Iterator[str]:
+    # A fault also dwarfs a phase, so compare before it, or while the circuit's other set is healthy.
+    partner = [i - 1 for role, i in circuit.channels.items() if role not in roles and role[1] != "n"]
+    calm = survey.healthy(partner)
+    calm[0] = True
     for role in roles:
         column = circuit.channels[role] - 1
-        others = survey.sizes[:, [circuit.channels[other] - 1 for other in roles if other != role]]
+        others = survey.sizes[calm][:, [circuit.channels[other] - 1 for other in roles if other != role]]
         if not survey.present[column]:
             yield f"{_title(circuit, role)} has no values"
         elif others.size and survey.peaks[column] < _DEAD_SHARE * others.min(axis=1).max():

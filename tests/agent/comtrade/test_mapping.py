@@ -92,6 +92,13 @@ def test_unloaded_phases_of_a_faulted_line_are_kept():
     assert mapped([FAULT[:, :3], FAULT[:, 3:] - QUIET[:, 3:]], PLAIN) == ([[1, 2, 3, 4, 5, 6]], [])
 
 
+@pytest.mark.parametrize("voltages", [True, False])
+def test_two_faulted_phases_of_an_unloaded_line_are_not_two_cts(voltages):
+    samples = QUIET * np.where(TIMES_S[:, None] > 0.1, [0.5, 0.5, 1, 10, 10, 0], [1, 1, 1, 0, 0, 0])
+    first = 0 if voltages else 3
+    assert mapped([samples[:, first:]], PLAIN[first:]) == ([list(range(1, 7 - first))], [])
+
+
 def test_a_phase_without_a_ct_is_absent_and_said_to_be():
     circuits, (doubt,) = mapped([FAULT * [1, 1, 1, 1, 0, 1]], PLAIN)
     assert circuits == [[1, 2, 3, 4, 6]]
