@@ -11,9 +11,11 @@ from faultwatch.models.simulation.paper import (
     paper_case,
     paper_cases,
     paper_points,
+    paper_sample,
 )
 from faultwatch.models.simulation.profiles import HELD_OUT, PROFILES, TRAINING, UNSEEN, Profile
 from faultwatch.models.simulation.quiet import quiet_load
+from faultwatch.models.simulation.selection import select_cases
 
 __all__ = [
     "FAULT_KINDS",
@@ -35,8 +37,10 @@ __all__ = [
     "paper_case",
     "paper_cases",
     "paper_points",
+    "paper_sample",
     "quiet_load",
     "random_incident",
     "remove_channels",
+    "select_cases",
     "simulate_incident",
 ]

@@ -62,7 +62,7 @@ class Circuit:
         orders: tuple[int, ...],
     ) -> None:
         self.step_s = step_s
-        self.times_s = np.arange(math.ceil(duration_s / step_s) + 1) * step_s
+        self.times_s: Floats = step_s * np.arange(math.ceil(duration_s / step_s) + 1.0, dtype=np.float64)
         self.omega = 2 * math.pi * frequency_hz
         self.angle = self.omega * self.times_s  # of all sources; add to it for a frequency ramp
         self.harmonic_limit_v = math.inf

@@ -1,4 +1,4 @@
-"""Random numbers as plain floats. Each takes one draw from the generator."""
+"""Random numbers as plain floats."""
 
 import cmath
 import math
@@ -23,6 +23,11 @@ def uniform(rng: Generator, low: float, high: float) -> float:
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
     return math.exp(uniform(rng, math.log(low), math.log(high)))
+
+
+def spread(rng: Generator, low: float, high: float) -> float:
+    """Half uniform and half log-uniform: every scale occurs, and large values are not rare."""
+    return (uniform if chance(rng, 0.5) else log_uniform)(rng, low, high)
 
 
 def pick(rng: Generator, options: Sequence[T]) -> T:

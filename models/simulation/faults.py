@@ -4,12 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
 from numpy.random import Generator
 
-from faultwatch.models.simulation import draw, grids, healthy
+from faultwatch.models.simulation import draw, grids, healthy, switching
 from faultwatch.models.simulation.case import Case
 from faultwatch.models.simulation.circuit import EVEN, NEVER, OPEN_OHM
 from faultwatch.models.simulation.draw import chance, lagging, log_uniform, pick, uniform, weighted
+from faultwatch.models.simulation.engine import Floats
 from faultwatch.models.simulation.grids import with_end
 from faultwatch.models.simulation.profiles import Profile
 from faultwatch.models.simulation.scenario import Scenario, event_time, fed_ends, measure
@@ -138,7 +140,7 @@ def series_compensated(rng: Generator, profile: Profile) -> Scenario:
     assert scenario.fault
     if chance(rng, 0.15):  # a spark gap fires on the faulted phases
         a, b, c = (uniform(rng, 0.003, 0.03) if p in scenario.fault.label else NEVER for p in "ABC")
-        healthy.bypass(scenario, (scenario.start_s, NEVER), (a, b, c), log_uniform(rng, 0.005, 0.08))
+        switching.bypass(rng, scenario, (scenario.start_s, NEVER), (a, b, c))
     return scenario
 
 
@@ -209,9 +211,9 @@ def restriking(rng: Generator, profile: Profile) -> Scenario:
 def switch_onto_fault(rng: Generator, profile: Profile) -> Scenario:
     """The inception is when the first pole closes that lets fault current flow."""
     grid = grids.feeder_grid(rng, profile) if chance(rng, 0.15) else grids.transmission_grid(rng, profile)
-    scenario = _on(rng, profile, healthy.dead_line(rng, grid), ends=(0,))
+    scenario = _on(rng, profile, switching.dead_line(rng, grid), ends=(0,))
     assert scenario.fault
-    label, first_s, delays_s = scenario.fault.label, scenario.start_s, healthy.scatter(rng, profile)
+    label, first_s, delays_s = scenario.fault.label, scenario.start_s, switching.scatter(rng, profile)
     faulted_s = sorted(delays_s["ABC".index(phase)] for phase in phases_of(label))
     scenario.start_s += faulted_s[0 if label.endswith("G") and scenario.fault.earth_ohm < OPEN_OHM else 1]
     scenario.operations = [Operation(0, first_s, True, scatter_s=delays_s)]
@@ -247,11 +249,27 @@ def cleared(rng: Generator, profile: Profile) -> Scenario:
     return scenario
 
 
+def injected(rng: Generator, profile: Profile) -> Scenario:
+    """As from a relay test set: one steady state gives way to the next, with no transient."""
+    scenario = line(rng, profile)
+    grid = scenario.grid
+
+    def distort(waves: Floats, times_s: Floats) -> None:
+        angles = 2 * math.pi * grid.frequency_hz * times_s
+        basis = np.column_stack([np.cos(angles), np.sin(angles)])
+        cycle, first = np.searchsorted(times_s, (1 / grid.frequency_hz, scenario.start_s))
+        for fitted, replaced in ((slice(cycle), slice(first)), (slice(-cycle, None), slice(first, None))):
+            waves[replaced] = basis[replaced] @ np.linalg.lstsq(basis[fitted], waves[fitted])[0]
+
+    scenario.distort = distort
+    return scenario
+
+
 FAULT_KINDS: dict[str, Callable[[Generator, Profile], Scenario]] = {
     event.__name__: event
     for event in (
         *(line, external, high_resistance, growing, series_compensated, weak_infeed, inverter, no_zero_path),
-        *(generator, feeder, unearthed, restriking, switch_onto_fault, after_disturbance, cleared),
+        *(generator, feeder, unearthed, restriking, switch_onto_fault, after_disturbance, cleared, injected),
     )
 }
 

@@ -128,8 +128,13 @@ def transmission_grid(
             vt=far.vt,
         )
     else:
+        # Ends that are electrically close see much the same harmonics and unbalance.
+        apart = min(line_pu + weakest_pu, 1.0)
+        pairs = zip(near.source_harmonics, far.source_harmonics, strict=True)
         far = replace(
             far,
+            source_harmonics=tuple(a + min(3 * apart, 1.0) * (b - a) for a, b in pairs),
+            source_unbalance=near.source_unbalance + apart * (far.source_unbalance - near.source_unbalance),
             voltage_pu=near.voltage_pu + uniform(rng, -1, 1) * min(0.04, (0.3 * load + 0.03) * line_pu),
             angle_deg=near.angle_deg + math.degrees(load * line_pu) * pick(rng, (-1, 1)),
         )

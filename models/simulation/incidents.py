@@ -20,7 +20,7 @@ from faultwatch.models.spec import CLASSES, phases_of
 Story = Literal["held", "self_clearing", "trip", "evolving", "reclose", "reclose_onto_fault"]
 STORIES: tuple[Story, ...] = ("held", "self_clearing", "trip", "evolving", "reclose", "reclose_onto_fault")
 STEP_S = 1 / 40_000
-_LEAD_CYCLES = 2  # simulated before the record starts, for the filter to settle
+_LEAD_S = 0.04  # simulated before the record starts, for the filter to settle
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,7 @@ class Incident:
 class Stage:
     label: str
     start_s: float
-    end_s: (
-        float | None
-    )  # when the next stage starts or this end stops feeding it; None if it outlasts the record
+    end_s: float | None  # the next stage starts or this end stops feeding it; None past the record
 
 
 @dataclass(frozen=True)
@@ -70,9 +68,9 @@ class EndRecord:
 def simulate_incident(
     incident: Incident, rate_hz: float = 4800.0, snr_db: float | None = None, seed: int = 0
 ) -> tuple[EndRecord, EndRecord]:
-    """Both ends, through an anti-alias filter only. Noise is relative to the rated voltage and a full load."""
+    """Both ends, through an anti-alias filter only. Noise is relative to rated voltage and full load."""
     grid, rng = incident.grid, np.random.default_rng(seed)
-    from_s = _LEAD_CYCLES / grid.nominal_hz
+    from_s = _LEAD_S
     start_s = round((from_s + incident.before_s) / STEP_S) * STEP_S
     shift_deg = incident.angle_deg - 360 * grid.frequency_hz * start_s - grid.ends[0].angle_deg
     for end in (0, 1):

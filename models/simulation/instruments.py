@@ -83,6 +83,8 @@ def _cvt(rng: Generator, x: Floats, angle: float) -> None:
     ring = log_uniform(rng, 0.25, 3.0)
     a, _ = _poles(angle * ring, uniform(rng, 0.25, 0.9))
     share = uniform(rng, 0.08, 0.5) * min(1.0, 2 * ring**2, 2 / ring)
+    if ring < 0.7 and chance(rng, 0.7):
+        share = ring**2  # no gain at all for DC, so a trapped charge fades from view
     _biquad(x, 0, 3, -share * np.array([1, -2 * math.cos(angle), 1]), a, 1.0)
     if chance(rng, 0.5):
         _low_pass(x, _VOLTS, angle * uniform(rng, 12, 40), uniform(rng, 0.2, 0.6))

@@ -19,7 +19,6 @@ REACTOR = complex(1 / 300, 1)  # the direction of a shunt reactor's impedance
 CONTACT_SHARE = 1e-5  # a closed breaker's resistance, of the grid's base impedance
 NORTON_PU = 15.0  # the impedance of a current source, on its own rating
 HARMONIC_LIMIT_PU = 0.04
-_MUTUAL = 1 - np.eye(3)
 _FLAT_TOWER = np.array([[0, 1, -2], [1, 0, 1], [-2, 1, 0]])  # the outer phases couple least
 
 
@@ -238,7 +237,7 @@ def _modes(grid: Grid) -> Modes:
 
     def matrix(positive: float, zero: float, asymmetry: float) -> Floats:
         mutual = (zero - positive) / 3
-        return (positive + mutual) * np.eye(3) + mutual * (_MUTUAL + asymmetry * _FLAT_TOWER)
+        return np.asarray(positive * np.eye(3) + mutual * (1 + asymmetry * _FLAT_TOWER))
 
     return Modes.of(
         matrix(line.r1_ohm_per_km, line.r0_ohm_per_km, 0.0),

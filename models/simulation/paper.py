@@ -1,7 +1,7 @@
 """The paper's 750 kV system, its grid of faults (Table 1) and its noise."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import product
@@ -94,11 +94,22 @@ def add_paper_noise(case: Case, snr_db: float, harmonics: bool, rng: np.random.G
     return replace(case, samples=case.samples + noise * sigma, tags=tags)
 
 
+def paper_sample(split: Split, classes: Sequence[str] = CLASSES, seed: int = 0) -> list[int]:
+    """The indexes of those classes, taken in turn and shuffled, so that any first few are a fair sample."""
+    rng, places = np.random.default_rng(seed), len(paper_points(split)) // len(CLASSES)
+    columns = [rng.permutation(places) * len(CLASSES) + CLASSES.index(label) for label in classes]
+    return [int(index) for index in np.column_stack(columns).ravel()]
+
+
 def paper_cases(
-    split: Split, snr_db: float | None = None, harmonics: bool = False, seed: int = 0
+    split: Split,
+    snr_db: float | None = None,
+    harmonics: bool = False,
+    seed: int = 0,
+    indexes: Iterable[int] | None = None,
 ) -> Iterator[Case]:
-    """The whole grid. A case's noise is drawn from `default_rng([seed, index])`."""
-    for index in range(len(paper_points(split))):
+    """The whole grid, or `indexes` of it. A case's noise is drawn from `default_rng([seed, index])`."""
+    for index in range(len(paper_points(split))) if indexes is None else indexes:
         case = paper_case(split, index)
         if snr_db is not None:
             case = add_paper_noise(case, snr_db, harmonics, np.random.default_rng([seed, index]))

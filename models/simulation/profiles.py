@@ -22,6 +22,7 @@ FAULT_MIX = {
     "switch_onto_fault": 9,
     "after_disturbance": 6,
     "cleared": 3,
+    "injected": 2,
 }
 HEALTHY_MIX = {
     "load_pickup": 7,

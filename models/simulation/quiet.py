@@ -50,7 +50,7 @@ def quiet_load(
     snr_db: float | None = None,
     block_s: float = 10.0,
 ) -> Iterator[NDArray[np.float32]]:
-    """Consecutive blocks (n, 6) of about `block_s` from one line, for ever. `snr_db` is 25 to 60 if not given.
+    """Consecutive blocks (n, 6) of about `block_s` from one line. `snr_db` is 25 to 60 if not given.
 
     The frequency wanders by about 0.08 Hz, the load drifts and takes steps of up to 15%, and the voltage
     follows it through the source impedance. Harmonics and unbalance drift too.

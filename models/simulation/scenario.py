@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from faultwatch.models.simulation import instruments
+from faultwatch.models.simulation import grids, instruments
 from faultwatch.models.simulation.case import Case
 from faultwatch.models.simulation.draw import chance, uniform
 from faultwatch.models.simulation.engine import Floats
@@ -47,6 +47,13 @@ def fed_ends(rng: Generator, grid: Grid, load_end_share: float = 0.25) -> tuple[
     """The ends to measure: always those with a source, and sometimes a loaded one without."""
     far = grid.ends[1]
     return (0, 1) if far.z1_ohm or (far.load_mva and chance(rng, load_end_share)) else (0,)
+
+
+def ordinary(rng: Generator, profile: Profile, feeder_share: float = 0.3) -> Scenario:
+    """Any grid, on which nothing happens yet. A fifth of `feeder_share` goes to generators."""
+    lower = grids.generator_grid if chance(rng, 0.2) else grids.feeder_grid
+    grid = (lower if chance(rng, feeder_share) else grids.transmission_grid)(rng, profile)
+    return Scenario(grid, event_time(rng, profile, grid), fed_ends(rng, grid))
 
 
 def measure(rng: Generator, profile: Profile, kind: str, scenario: Scenario) -> list[Case]:
