@@ -1,62 +1,23 @@
 """Turns the course of an incident into its report and evidence."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from faultwatch.agent.core.events import ByPhase, Components, Ending, Opening, Reclose, Report, Stage
+from faultwatch.agent.core.events import ByPhase, Components, Opening, Reclose, Report, Stage
 from faultwatch.agent.core.incident.direction import find_direction
 from faultwatch.agent.core.incident.evidence import Evidence, Piece, Terminal
-from faultwatch.agent.core.incident.gauge import Gauge
-from faultwatch.agent.core.incident.location import Location, locate_one_ended
-from faultwatch.agent.core.incident.measure import STAGE_CYCLES, LeadIn, measure_before, measure_stage
-from faultwatch.agent.core.incident.phasors import Floats, Phasors, Samples, to_sequence, waveform
-from faultwatch.agent.core.incident.poles import Spell
-from faultwatch.agent.core.incident.quality import clipped_samples, saturated_cts
-from faultwatch.agent.core.incident.recorder import Recorder
-from faultwatch.agent.core.incident.stages import Episode
+from faultwatch.agent.core.incident.location import Location
+from faultwatch.agent.core.incident.one_ended import locate_one_ended
+from faultwatch.agent.core.incident.phasors import Floats, Phasors, to_sequence
+from faultwatch.agent.core.incident.survey import Course, Survey, channel_names
 from faultwatch.agent.core.inputs import LineSettings
-from faultwatch.agent.core.judge import Baseline
-from faultwatch.models.spec import CHANNELS, Residual
 
 TAIL_S = 0.5  # of waveform that is kept after the last change
-_INSPECTED_CYCLES = 15  # of a stage, for saturation and clipping
 _TOO_SHORT = "less than a cycle of the fault was seen"
 _LOCATION_FIELDS = ("distance_km", "fault_resistance_ohm")
-
-
-@dataclass(frozen=True, slots=True)
-class Course:
-    """What the tracker saw. Positions are sample indexes."""
-
-    stages: list[Episode]
-    spells: list[Spell]
-    ending: Ending
-    stop: int
-    changed: int
-    onset_ns: int
-    rate_hz: float
-    nominal_hz: float
-    lead_in: LeadIn
-    gauge: Gauge
-    baseline: Baseline
-    recorder: Recorder
-
-    @property
-    def onset(self) -> int:
-        return self.stages[0].onset
-
-    def ms(self, samples: int) -> float:
-        return round(samples * 1e3 / self.rate_hz, 1)
-
-    def read(self, start: int, stop: int) -> Samples:
-        """The waveform, with a reversed CT put right."""
-        samples = self.recorder.read(start, max(stop, start))
-        samples[:, 3:] *= self.baseline.ct_signs
-        return samples
 
 
 def significant(value: float) -> float:
@@ -89,77 +50,6 @@ def _components(phasors: Phasors, acb: bool, has_zero: bool) -> Components | Non
     return Components(positive=positive, negative=negative, zero=zero if has_zero else None)
 
 
-def _names(channels: Any) -> tuple[str, ...]:
-    return tuple(CHANNELS[index] for index in np.flatnonzero(channels))
-
-
-class _Survey:
-    """Measures each stage against the one pre-fault state."""
-
-    def __init__(self, course: Course, residual: Residual) -> None:
-        self._course, self._residual = course, residual
-        lead_in = course.lead_in
-        self._quiet = (
-            course.read(lead_in.start, lead_in.stop) if lead_in.last_cycle else np.zeros((0, 6), np.float32)
-        )
-        self.before: Phasors | None = None
-        self.period = course.baseline.period
-        if lead_in.last_cycle is not None:
-            last = lead_in.last_cycle.phasors * np.concatenate([np.ones(3), course.baseline.ct_signs])
-            self.before, self.period = measure_before(
-                self._quiet, lead_in.start - course.onset, self.period, last
-            )
-        self.saturated, self.clipped = np.zeros(6, bool), np.zeros(6, bool)
-
-    def terminal(self, stage: Episode) -> Terminal | None:
-        course, period = self._course, self.period
-        opened = [
-            spell.opened for spell in course.spells if stage.timed and spell.opened > stage.onset + period
-        ]
-        end = stage.end if stage.end is not None and (stage.timed or not stage.cleared) else course.stop
-        stop = min(end, course.stop, stage.onset + round(_INSPECTED_CYCLES * period), *opened)
-        samples = course.read(stage.onset, stop)
-        clipped = clipped_samples(samples, period)
-        self.clipped |= clipped.any(axis=0)
-        edge = round(period / 8)  # keeps the steps at either end out of the harmonics
-        saturated = saturated_cts(samples[edge:-edge], period, self._quiet) & ~clipped[:, 3:].any(axis=0)
-        self.saturated[3:] |= saturated
-
-        rows = round(STAGE_CYCLES * period)
-        offset = stage.onset - course.onset
-        settled = measure_stage(samples[:rows], offset, period, clipped[:rows])
-        if settled is None:
-            return None
-        distorted = settled.clipped.copy()
-        if saturated.any():
-            distorted[3:] |= saturated & saturated_cts(
-                samples[max(settled.start, edge) : settled.stop], period, self._quiet
-            )
-        return Terminal(
-            label=stage.event.label,
-            before=self.before,
-            during=settled.phasors,
-            errors=settled.errors,
-            frequency_hz=course.rate_hz / period,
-            acb=course.baseline.acb,
-            residual=self._residual,
-            was_live=course.gauge.was_live,
-            distorted=_names(distorted),
-        )
-
-    def change(self) -> Floats | None:
-        """The first cycle less the pre-fault signal, with what is unknown as zero."""
-        course = self._course
-        if self.before is None or course.lead_in.last_cycle is None:
-            return None
-        samples = course.read(course.onset, course.onset + round(self.period))
-        level = course.lead_in.last_cycle.level * np.concatenate([np.ones(3), course.baseline.ct_signs])
-        change: Floats = np.nan_to_num(samples - level - waveform(self.before, self.period, 0, len(samples)))
-        if self._residual != "measured":
-            change[:, :3] -= change[:, :3].mean(axis=1, keepdims=True)
-        return change
-
-
 def _duration(course: Course) -> float | str:
     for stage in course.stages:
         if stage.cleared and stage.end is not None:
@@ -180,7 +70,7 @@ def _reclose(course: Course) -> tuple[Reclose | None, str]:
     if any(stage.cause == "reclose" for stage in course.stages):
         return "failed", ""
     if not course.spells:
-        return None, "no pole was seen to open at this end" if course.gauge.has_amps else "it takes currents"
+        return None, "no pole was seen to open at this end" if course.has_amps else "it takes currents"
     if course.ending == "open":
         return "none", ""
     return None, "the signal ended before the reclose time had passed"
@@ -277,17 +167,15 @@ def _dead_time(course: Course) -> float | None:
     return course.ms(closed - max(spell.opened for spell in course.spells if spell.opened <= closed))
 
 
-def give_account(
-    course: Course, fields: dict[str, Any], line: LineSettings | None, residual: Residual
-) -> Evidence:
+def give_account(course: Course, fields: dict[str, Any], line: LineSettings | None) -> Evidence:
     """`fields` are those that all events share."""
     reasons: dict[str, str] = {}
     with np.errstate(all="ignore"):  # a dead channel divides by zero, and its figures come out as null
-        survey = _Survey(course, residual)
+        survey = Survey(course)
         terminals = [survey.terminal(stage) for stage in course.stages]
         first = terminals[0]
         direction = (
-            _TOO_SHORT if first is None else find_direction(first, survey.change(), survey.period, line)
+            _TOO_SHORT if first is None else find_direction(first, survey.first_change(), survey.period, line)
         )
         location = _locate(first, direction, line)
         figures = _figures(first, reasons)
@@ -312,8 +200,8 @@ def give_account(
         dead_time_ms=dead_time,
         poles=_poles(course),
         stages=stages,
-        ct_saturation=_names(survey.saturated),
-        clipping=_names(survey.clipped),
+        ct_saturation=channel_names(survey.saturated),
+        clipping=channel_names(survey.clipped),
         ending=course.ending,
         remote_incident=None,
     )
@@ -324,7 +212,7 @@ def give_account(
         onset_ns=course.onset_ns,
         rate_hz=course.rate_hz,
         nominal_hz=course.nominal_hz,
-        residual=residual,
+        residual=course.residual,
         terminal=first,
         pieces=tuple(
             Piece(course.onset_ns + round((start - course.onset) * 1e9 / course.rate_hz), samples)

@@ -27,6 +27,7 @@ SIGMAS = 3.0  # standard errors that noise may explain
 DEAD_SHARE = 0.15  # a bus or line under this share of its later voltage was dead before the fault
 SILENT_SHARE_OF_LOAD = 0.03  # an open pole's CT shows less than this
 SILENT_SHARE_OF_FAULT = 0.01  # and its tail after a heavy fault less than this
+_CROSS_TALK = 0.003  # of the largest current: about what a recorder resolves
 LOW_VOLTAGE = 0.7  # per unit; a phase under it is not in service
 MAX_SLIP = 0.025  # of the frequency; a line that rings down on its reactors is further off
 
@@ -49,6 +50,7 @@ class Cycle:
     dips: Floats  # (6,) per unit, by loop
     surges: Floats  # (3,) change of current since before the fault
     silent: Mask  # (3,) no current flows
+    flowing: Mask  # (3,) one plainly does: between the two, a pole is taken to be as it was
 
     def dip(self, closed: Mask) -> float:
         """The deepest dip among the loops whose poles are closed."""
@@ -72,6 +74,7 @@ class Gauge:
     ) -> None:
         self._fitter = fitter
         self._period = period
+        self.cycle = fitter.length
         self._signs = np.concatenate([np.ones(3), ct_signs])
         self.present: Mask = np.isfinite(first.phasors)
         now = np.nan_to_num(first.phasors) * self._signs
@@ -113,7 +116,8 @@ class Gauge:
 
         self.heaviest = np.maximum(self.heaviest, sizes)
         tail = np.minimum(SILENT_SHARE_OF_FAULT * self.heaviest, 0.3 * self.load or np.inf)
-        self._floor = np.maximum(np.maximum(SILENT_SHARE_OF_LOAD * self.load, tail), noise[3:])
+        least = max(SILENT_SHARE_OF_LOAD * self.load, _CROSS_TALK * float(self.heaviest.max()))
+        self._floor = np.maximum(np.maximum(least, tail), noise[3:])
         largest = int(np.argmax(sizes))
         return Cycle(
             stop=stop,
@@ -126,6 +130,8 @@ class Gauge:
             dips=np.maximum(self._levels - np.abs(_LOOPS @ volts) - volts_noise, 0) * self._loops,
             surges=np.maximum(np.abs(amps - self.amps) - noise[3:], 0),
             silent=(sizes <= self._floor) & self.present[3:],
+            flowing=(sizes > 1.7 * self._floor)
+            & (sizes > 2 * residual[3:] - noise[3:] / self._fitter.noise_gain),
         )
 
     @property
@@ -154,7 +160,8 @@ class Gauge:
 
     def in_step(self, before: Cycle, now: Cycle) -> bool:
         """Whether the signals turn at the system's frequency."""
-        slip = abs(cmath.phase(now.turn / before.turn)) / (2 * math.pi)
+        own = (now.volts, before.volts) if self.has_volts else (now.amps, before.amps)
+        slip = abs(cmath.phase(rotation(*own) * now.turn / before.turn)) / (2 * math.pi)
         return slip <= MAX_SLIP * (now.stop - before.stop) / self._period + now.volts_noise / (2 * math.pi)
 
     def in_service(self, before: Cycle, now: Cycle) -> Mask:

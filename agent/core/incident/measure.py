@@ -105,8 +105,13 @@ def undisturbed_rows(samples: Samples, period: float) -> int:
     return len(samples)
 
 
-def measure_stage(samples: Samples, offset: int, period: float, clipped: NDArray[np.bool_]) -> Settled | None:
-    """From a stage's samples, which start at its onset. None if there are too few."""
+def measure_stage(
+    samples: Samples, offset: int, period: float, clipped: NDArray[np.bool_], noise: Floats
+) -> Settled | None:
+    """From a stage's samples, which start at its onset. None if there are too few.
+
+    `noise` is the RMS of each channel's before the fault.
+    """
     known = np.flatnonzero(np.isfinite(samples).any(axis=1))
     if not len(known) or known[-1] < MIN_STAGE_CYCLES * period:
         return None
@@ -115,7 +120,11 @@ def measure_stage(samples: Samples, offset: int, period: float, clipped: NDArray
     fitter = Fitter(stop - start, period, smooth=True)
     share = clipped[start:stop].mean(axis=0)
     beyond_repair = share > 0.98 - MIN_PRESENT
-    fit = fitter(np.where(clipped & ~beyond_repair, np.nan, samples)[start:stop], offset + start)
+    usable = np.where(clipped & ~beyond_repair, np.nan, samples)
+    fit = fitter(usable[start:stop], offset + start)
     if not np.isfinite(fit.phasors).any():
         return None
-    return Settled(fit.phasors, fit.residual * fitter.noise_gain, beyond_repair, start, stop)
+    # Ringing is far from the fundamental, so it is no noise. What it does cost shows in a second window.
+    moved = np.abs(fitter(usable[: stop - start], offset).phasors - fit.phasors)
+    errors = np.hypot(np.fmin(fit.residual, 2 * noise) * fitter.noise_gain, 0.3 * np.nan_to_num(moved))
+    return Settled(fit.phasors, errors, beyond_repair, start, stop)

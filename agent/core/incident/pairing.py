@@ -14,7 +14,7 @@ import numpy as np
 from faultwatch.agent.core.events import Event, Fault
 from faultwatch.agent.core.incident.account import with_location
 from faultwatch.agent.core.incident.evidence import Evidence
-from faultwatch.agent.core.incident.location import Location, locate_two_ended
+from faultwatch.agent.core.incident.two_ended import Match, locate_two_ended
 from faultwatch.agent.core.inputs import BaySettings
 
 GRACE_S = 0.5  # for a far end that has not even seen the fault yet
@@ -117,7 +117,7 @@ class Pairing:
         self._held_bytes -= _size(evidence)
         return evidence
 
-    def _locate(self, near: Evidence, far: Evidence) -> tuple[Location, float] | None:
+    def _locate(self, near: Evidence, far: Evidence) -> Match | None:
         line = (
             self._bays[near.report.bay].line if self._remote.get(near.report.bay) == far.report.bay else None
         )
@@ -128,7 +128,7 @@ class Pairing:
 
     def _located(self, near: Evidence, far: Evidence) -> Evidence:
         found = self._locate(near, far)
-        return with_location(near, found[0], far.report.incident) if found else near
+        return with_location(near, found.location, far.report.incident) if found else near
 
     def _best_match(self, evidence: Evidence) -> Evidence | None:
         report = evidence.report
@@ -137,7 +137,6 @@ class Pairing:
             for bay in sorted(self._neighbours[report.bay])
             for other in self._unpaired[bay].values()
             if other.report.test == report.test
-            and other.faults[0].phases == evidence.faults[0].phases
             and _apart_s(evidence, other)
             <= (SYNCED_WITHIN_S if other.report.clock == report.clock == "synced" else UNSYNCED_WITHIN_S)
         ]
@@ -145,8 +144,8 @@ class Pairing:
         for other in sorted(candidates, key=lambda other: _apart_s(evidence, other))[:16]:
             found = self._locate(evidence, other) or self._locate(other, evidence)
             apart_s = _apart_s(evidence, other)
-            if found and found[1] <= (MAX_MISFIT if apart_s <= NEAR_S else MAX_MISFIT_APART):
-                score = found[1] + 0.02 * math.log10(1 + apart_s / SYNCED_WITHIN_S)
+            if found and found.misfit <= (MAX_MISFIT if apart_s <= NEAR_S else MAX_MISFIT_APART):
+                score = found.misfit + 0.02 * math.log10(1 + apart_s / SYNCED_WITHIN_S)
                 if score < least:
                     best, least = other, score
         return best

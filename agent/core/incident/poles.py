@@ -29,7 +29,7 @@ class Poles:
 
     def closed_in(self, cycle: Cycle) -> Mask:
         """The poles that are closed in `cycle`, or have just closed."""
-        return ~self._shared(self.open & cycle.silent)
+        return ~self._shared(self.open & ~cycle.flowing)
 
     def _shared(self, opened: Mask) -> Mask:
         """A phase with no CT is taken to follow the others."""
@@ -48,7 +48,7 @@ class Poles:
         unloaded = ~gauge.loaded
         in_service = gauge.in_service(before, now)
         opens = silent & ~self.open & (~unloaded | (gauge.carried & ~in_service))
-        flows = ~before.silent & ~now.silent & gauge.present[3:]
+        flows = before.flowing & now.flowing
         closes = self.open & (flows | (unloaded & in_service & gauge.present[:3] & gauge.present[3:]))
         for phase in np.flatnonzero(opens).tolist():
             self.spells.append(Spell(phase, stopped_at(phase)))

@@ -46,10 +46,10 @@ def _harmonics(samples: Samples, period: float) -> tuple[Floats, Floats, Floats]
 
 
 def saturated_cts(samples: Samples, period: float, before: Samples) -> NDArray[np.bool_]:
-    """(3,) from (n, 6) samples of a fault, and of the steady time before it.
+    """(3,) from (n, 6) samples of a fault, whose voltages are superimposed, and of the time before it.
 
     A saturating CT cuts off part of each half wave. The low harmonics that this makes are in the
-    largest currents only, and not in the voltages, as a line's own ringing would be.
+    largest currents only. Real ones, as of a line's ringing, are stronger still in the voltages.
     """
     if len(samples) < max(period, 10):
         return np.zeros(3, bool)
@@ -64,5 +64,5 @@ def saturated_cts(samples: Samples, period: float, before: Samples) -> NDArray[n
     in_volts = excess[:, :3].max(axis=1) / np.maximum(fundamental[:, :3].max(axis=1), 1e-30)
     amps, load = fundamental[:, 3:], np.nan_to_num(np.abs(before[:, 3:])).max(initial=0)
     large = (amps > 0.3 * amps.max()) & (amps > 1.5 * load)
-    shares = np.maximum(SATURATED_SHARE, 1.5 * in_volts)[:, None]
+    shares = np.maximum(SATURATED_SHARE, 0.8 * in_volts)[:, None]
     return np.asarray((large & (excess[:, 3:] > shares * amps)).any(axis=0))

@@ -24,6 +24,7 @@ JOIN_SHARE = 0.15  # of the fault current, by which a phase or the earth must ga
 JOIN_DIP = 0.2  # or, with no current to show it, per unit by which its voltage must fall
 LEAVE_SHARE = 0.3  # of its dip and its surge, under which a phase has left the fault
 RETURN_SHARE = 0.3  # of the fault's dip and current, which its return at reclose must reach
+_GROWING_STEPS = 4  # rises in a row, half a cycle apart: an abrupt change makes three at most
 SATURATED = 0.25  # distortion above which a residual current may be the CT's own
 
 
@@ -42,6 +43,8 @@ class Episode:
     surge: float = 0.0
     unbalanced_volts: float = 0.0
     unbalanced_amps: float = 0.0
+    grown_at: int | None = None  # where a fault that kept growing had reached its full size
+    _rises: int = 0
 
     @property
     def phases(self) -> Mask:
@@ -50,7 +53,12 @@ class Episode:
     def note(self, gauge: Gauge, cycle: Cycle, closed: Mask) -> None:
         volts, amps = gauge.unbalance(cycle)
         self.dip = max(self.dip, cycle.dip(closed))
-        self.surge = max(self.surge, cycle.surge(closed & ~cycle.silent))
+        surge = cycle.surge(closed & ~cycle.silent)
+        if self._rises < _GROWING_STEPS:
+            self._rises = self._rises + 1 if surge > 1.04 * self.surge else 0
+        elif surge > 1.1 * self.surge:
+            self.grown_at = cycle.stop - gauge.cycle
+        self.surge = max(self.surge, surge)
         self.unbalanced_volts = max(self.unbalanced_volts, volts)
         self.unbalanced_amps = max(self.unbalanced_amps, amps)
 
@@ -122,7 +130,7 @@ def _joining(gauge: Gauge, stage: Episode, old: Cycle, now: Cycle) -> Claim | No
         return None
     fall = np.abs(old.volts) - np.abs(now.volts)
     least = JOIN_SHARE * max(stage.surge, float(now.surges.max())) + now.amps_noise
-    by_current = sound & (sizes - sizes_before > least) & (now.surges > least)
+    by_current = sound & (sizes - sizes_before > least) & (now.surges > np.maximum(least, 1.7 * old.surges))
     if gauge.has_volts:
         # Current that a breaker's opening diverts into a sound phase does not pull its voltage down.
         fall_to_others = now.dips[3:] - old.dips[3:]

@@ -16,7 +16,7 @@ import numpy as np
 from faultwatch.agent.core.events import Ending, Event
 from faultwatch.agent.core.history import History
 from faultwatch.agent.core.incident import stages
-from faultwatch.agent.core.incident.account import Course, give_account
+from faultwatch.agent.core.incident.account import give_account
 from faultwatch.agent.core.incident.edges import departs_at, settles_at
 from faultwatch.agent.core.incident.evidence import Evidence
 from faultwatch.agent.core.incident.gauge import Cycle, Gauge
@@ -26,6 +26,7 @@ from faultwatch.agent.core.incident.phasors import Fitter, Floats, Samples
 from faultwatch.agent.core.incident.poles import Poles
 from faultwatch.agent.core.incident.recorder import Recorder
 from faultwatch.agent.core.incident.stages import Cause, Claim, Episode
+from faultwatch.agent.core.incident.survey import Course
 from faultwatch.agent.core.inputs import BaySettings, Origin
 from faultwatch.agent.core.judge import Baseline, Judge, Verdict
 from faultwatch.agent.core.stamp import Stamp
@@ -317,11 +318,13 @@ class Incident:
             onset_ns=self._onset_ns,
             rate_hz=self._history.rate_hz,
             nominal_hz=self._history.nominal_hz,
+            residual=self._origin.residual,
             lead_in=self._lead_in,
-            gauge=self._gauge,
+            was_live=self._gauge.was_live,
+            has_amps=self._gauge.has_amps,
             baseline=self._baseline,
             recorder=self._recorder,
         )
         fields = self._stamp.fields("report", self._onset_ns, self._stages[0].event.label)
-        self.evidence = give_account(course, fields, self._settings.line, self._origin.residual)
+        self.evidence = give_account(course, fields, self._settings.line)
         return self.evidence.report

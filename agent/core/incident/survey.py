@@ -1,0 +1,126 @@
+"""Measures the recorded waveform of an incident that has ended."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faultwatch.agent.core.events import Ending
+from faultwatch.agent.core.incident.evidence import Terminal
+from faultwatch.agent.core.incident.measure import STAGE_CYCLES, LeadIn, measure_before, measure_stage
+from faultwatch.agent.core.incident.phasors import Floats, Phasors, Samples, waveform
+from faultwatch.agent.core.incident.poles import Spell
+from faultwatch.agent.core.incident.quality import clipped_samples, saturated_cts
+from faultwatch.agent.core.incident.recorder import Recorder
+from faultwatch.agent.core.incident.stages import Episode
+from faultwatch.agent.core.judge import Baseline
+from faultwatch.models.spec import CHANNELS, Residual
+
+_INSPECTED_CYCLES = 15  # of a stage, for saturation and clipping
+
+
+@dataclass(frozen=True, slots=True)
+class Course:
+    """What the tracker saw. Positions are sample indexes."""
+
+    stages: list[Episode]
+    spells: list[Spell]
+    ending: Ending
+    stop: int
+    changed: int  # when the fault last came or went, or a pole moved
+    onset_ns: int
+    rate_hz: float
+    nominal_hz: float
+    residual: Residual
+    lead_in: LeadIn
+    was_live: bool
+    has_amps: bool
+    baseline: Baseline
+    recorder: Recorder
+
+    @property
+    def onset(self) -> int:
+        return self.stages[0].onset
+
+    def ms(self, samples: int) -> float:
+        return round(samples * 1e3 / self.rate_hz, 1)
+
+
+def channel_names(channels: NDArray[np.bool_]) -> tuple[str, ...]:
+    return tuple(CHANNELS[index] for index in np.flatnonzero(channels))
+
+
+class Survey:
+    """Measures each stage against the one pre-fault state, and gathers the channels that were distorted."""
+
+    def __init__(self, course: Course) -> None:
+        self._course = course
+        self._signs = np.concatenate([np.ones(3, np.float32), course.baseline.ct_signs])
+        lead_in = course.lead_in
+        self._quiet: Samples = np.zeros((0, 6), np.float32)
+        self._noise: Floats = np.full(6, np.inf)
+        self.before: Phasors | None = None
+        self.period = course.baseline.period
+        if lead_in.last_cycle is not None:
+            self._quiet, self._noise = self._read(lead_in.start, lead_in.stop), lead_in.last_cycle.residual
+            offset, last = lead_in.start - course.onset, lead_in.last_cycle.phasors * self._signs
+            self.before, self.period = measure_before(self._quiet, offset, self.period, last)
+        self.saturated, self.clipped = np.zeros(6, bool), np.zeros(6, bool)
+
+    def _read(self, start: int, stop: int) -> Samples:
+        return self._course.recorder.read(start, max(stop, start)) * self._signs
+
+    def _saturated(self, samples: Samples, offset: int) -> NDArray[np.bool_]:
+        if self.before is not None:
+            samples = samples.copy()
+            samples[:, :3] -= waveform(self.before[:3], self.period, offset, len(samples))
+        return saturated_cts(samples, self.period, self._quiet)
+
+    def terminal(self, stage: Episode) -> Terminal | None:
+        course, period = self._course, self.period
+        start = stage.grown_at or stage.onset
+        opened = [
+            spell.opened for spell in course.spells if stage.timed and spell.opened > start + period / 2
+        ]
+        end = stage.end if stage.end is not None and (stage.timed or not stage.cleared) else course.stop
+        samples = self._read(start, min(end, course.stop, start + round(_INSPECTED_CYCLES * period), *opened))
+        offset, edge = start - course.onset, round(period / 8)  # the steps at either end are no harmonics
+
+        clipped = clipped_samples(samples, period)
+        saturated = self._saturated(samples[edge:-edge], offset + edge) & ~clipped[:, 3:].any(axis=0)
+        self.clipped |= clipped.any(axis=0)
+        self.saturated[3:] |= saturated
+        rows = round(STAGE_CYCLES * period)
+        settled = measure_stage(samples[:rows], offset, period, clipped[:rows], self._noise)
+        if settled is None:
+            return None
+        distorted = settled.clipped.copy()
+        if saturated.any():
+            first = max(settled.start, edge)
+            distorted[3:] |= saturated & self._saturated(samples[first : settled.stop], offset + first)
+        return Terminal(
+            label=stage.event.label,
+            before=self.before,
+            during=settled.phasors,
+            errors=settled.errors,
+            frequency_hz=course.rate_hz / period,
+            acb=course.baseline.acb,
+            residual=course.residual,
+            was_live=course.was_live,
+            distorted=channel_names(distorted),
+        )
+
+    def first_change(self) -> Floats | None:
+        """The first cycle less the pre-fault signal, with what is unknown as zero."""
+        course = self._course
+        if self.before is None or course.lead_in.last_cycle is None:
+            return None
+        samples = self._read(course.onset, course.onset + round(self.period))
+        steady = (
+            waveform(self.before, self.period, 0, len(samples))
+            + course.lead_in.last_cycle.level * self._signs
+        )
+        change: Floats = np.nan_to_num(samples - steady)
+        if course.residual != "measured":
+            change[:, :3] -= change[:, :3].mean(axis=1, keepdims=True)
+        return change
