@@ -55,7 +55,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class EndRecord:
-    """One terminal's recording and the truth about it. Times count from the first sample, as at the other end."""
+    """One terminal's recording and the truth about it. Both ends count time from the same first sample."""
 
     case: Case
     direction: Literal["forward", "reverse"]
