@@ -8,17 +8,20 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from faultwatch.agent.config import Config, is_bay_name
 from faultwatch.agent.core.events import Event
-from faultwatch.agent.core.inputs import Origin
+from faultwatch.agent.core.inputs import Block, Origin
 from faultwatch.agent.core.pipeline import Pipeline
 from faultwatch.agent.errors import InputError
-from faultwatch.agent.service.frames import MAX_FRAME_BYTES, decode_frame
+from faultwatch.agent.service.frames import MAX_FRAME_BYTES, decode_frame, encode_frame
 from faultwatch.agent.service.logs import Throttle, log
 from faultwatch.models.classifier import Classifier
 
 STALE_S = 2.0
 _TURN_S = 0.002  # the longest that the socket and the other bays wait for a busy bay, one frame aside
+_MAX_FOREIGN = 10_000
 _FRAME_OVERHEAD = 160  # bytes of memory that a queued frame takes beyond its own
 
 
@@ -50,6 +53,7 @@ class Bays:
         self._classifier = classifier
         self._found = found
         self._by_topic: dict[bytes, Bay] = {}
+        self._foreign: set[bytes] = set()  # topics of other agents' bays
         self._spare: list[Bay] = []  # stale ones, which give up their place when there is no other
         self._queued_bytes = 0
         self._queue_limit = config.limits.queue_mb << 20
@@ -120,6 +124,8 @@ class Bays:
                 self._queued_bytes -= size
                 try:
                     block = decode_frame(payload)
+                    if len(block.samples) > block.rate_hz:
+                        block = self._first_second(bay, block, arrived)
                     pipeline = bay.pipeline or self._start(bay)
                     if events := pipeline.push(block):
                         self._found(events, pipeline)
@@ -157,11 +163,29 @@ class Bays:
         except Exception:
             self._restart(bay)
 
+    def _first_second(self, bay: Bay, block: Block, arrived: float) -> Block:
+        """The rest of a long frame goes back in the queue, since it could hold any number of incidents."""
+        count = int(block.rate_hz)
+        rest = replace(
+            block, time_ns=block.time_ns + round(count * 1e9 / block.rate_hz), samples=block.samples[count:]
+        )
+        payload = bytearray(encode_frame(rest))
+        bay.queue.appendleft((payload, arrived))
+        bay.queued_bytes += len(payload) + _FRAME_OVERHEAD
+        self._queued_bytes += len(payload) + _FRAME_OVERHEAD
+        bay.frames -= 1  # it is counted with its last piece
+        return replace(block, samples=block.samples[:count])
+
     def _topic(self, name: str) -> bytes:
         return self._config.bay_topic(name, "samples").encode()
 
     def _bay_of(self, topic: bytes) -> Bay | None:
-        return self.expect(bay_in(topic))
+        if topic in self._foreign:
+            return None
+        name = bay_in(topic)
+        if is_bay_name(name) and not self._config.serves(name) and len(self._foreign) < _MAX_FOREIGN:
+            self._foreign.add(topic)
+        return self.expect(name)
 
     def _start(self, bay: Bay) -> Pipeline:
         bay.pipeline = Pipeline(Origin(bay=bay.name), self._classifier, self._config.settings_for(bay.name))

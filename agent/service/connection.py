@@ -162,9 +162,9 @@ def _connect(
         client.connect(host, port, KEEPALIVE_S)
     except ssl.SSLCertVerificationError as error:
         raise BrokerError(f"{where} is not trusted: {error.verify_message}; see broker.ca_file") from None
-    except ssl.SSLError as error:
-        raise BrokerError(f"TLS with {where} failed: {error.reason}; is this its TLS port?") from None
     except OSError as error:
+        if tls and isinstance(error, ssl.SSLError | ConnectionResetError):
+            raise BrokerError(f"TLS with {where} failed: {error.strerror}; is this its TLS port?") from None
         raise BrokerError(f"cannot reach {where}: {error.strerror or error}") from None
     sock = client.socket()
     deadline = time.monotonic() + TIMEOUT_S

@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ FILE_NAME = "history.sqlite3"
 VERSION = 1
 MAX_UNSAVED = 10_000
 _RETRY_S = 2.0
+_SLOW_RETRY = 50  # an attempt that held up the loop, as a locked file does, waits this many times its length
 _CHECKPOINT_BYTES = 2 << 20
 _SCHEMA = """
 CREATE TABLE events (
@@ -90,6 +92,7 @@ class History:
         if len(self._unsaved) >= MAX_UNSAVED:
             oldest = next((seq for seq in self._unsaved if seq in self._accepted), None)
             if oldest is None:
+                self.undelivered -= 1
                 self._drop(1)
             self._accepted.discard(self._unsaved.pop(oldest or next(iter(self._unsaved))).seq)
         self._unsaved[entry.seq] = entry
@@ -111,7 +114,8 @@ class History:
     def pending(self, after: int, skip: Collection[str], limit: int) -> list[Entry]:
         """The oldest undelivered entries past `after`, leaving out the lanes in `skip`."""
         while True:
-            found = [e for e in self._unsaved.values() if e.seq > after and e.lane not in skip][:limit]
+            waiting = (e for e in self._unsaved.values() if e.seq > after and e.seq not in self._accepted)
+            found = list(islice((entry for entry in waiting if entry.lane not in skip), limit))
             if self._db:
                 with self._guard():
                     found += map(Entry._make, self._db.execute(_PENDING, (after, json.dumps([*skip]), limit)))
@@ -130,8 +134,9 @@ class History:
 
     def upkeep(self, live_bays: set[str]) -> None:
         """Record deliveries and the live bays, keep to the size limit, and recover from a problem."""
-        if self.problem and time.monotonic() >= self._retry_at:
+        if self.problem and (began := time.monotonic()) >= self._retry_at:
             self._recover()
+            self._retry_at += _SLOW_RETRY * (time.monotonic() - began)
         if self._db and not self.problem and (self._accepted or self._grown or live_bays != self._live_bays):
             with self._guard():
                 self._write(self._db, live_bays)
@@ -158,6 +163,7 @@ class History:
             db.executemany("DELETE FROM live_bays WHERE bay = ?", zip(self._live_bays - live_bays))
             db.executemany("INSERT OR IGNORE INTO live_bays VALUES (?)", zip(live_bays - self._live_bays))
             self._grown = self._prune(db)
+            self.undelivered = db.execute("SELECT count(*) FROM events WHERE NOT delivered").fetchone()[0]
         self._unsaved.clear()
         self._accepted.clear()
         self._live_bays = set(live_bays)
@@ -178,7 +184,6 @@ class History:
 
     def _drop(self, count: int) -> None:
         self.dropped += count
-        self.undelivered = max(self.undelivered - count, 0)
         if self._complaints.allows("dropped"):
             log.error(
                 "the history is full of undelivered events, and the oldest are dropped", total=self.dropped
@@ -222,9 +227,6 @@ class History:
                 self._seq = max(self._seq, self._db.execute("SELECT max(seq) FROM events").fetchone()[0] or 0)
             self._db.execute(f"PRAGMA user_version = {VERSION}")  # a write, to find out whether one works
             self._write(self._db, self._live_bays)
-            self.undelivered = self._db.execute("SELECT count(*) FROM events WHERE NOT delivered").fetchone()[
-                0
-            ]
             if self.problem:
                 log.info("the history is being written again", file=self.path)
             self.problem = None

@@ -21,6 +21,7 @@ class Links:
         self._bays = bays
         self._outbox = outbox
         self._complaints = Throttle()
+        self._reported_down = True  # so that the log's last word on the broker is true
         self._poller = select.poll()
         self._bell, self._ringer = socket.socketpair()
         self._ringer.setblocking(False)
@@ -95,11 +96,13 @@ class Links:
             self._events_fd = events.sock.fileno()
             self._poller.register(self._events_fd, select.POLLIN)
             self._outbox.attach(events)
-            if self._complaints.allows("connected"):
+            if self._reported_down:
+                self._reported_down = False
                 log.info("connected", broker=self._config.broker.url)
                 if events.client.protocol != 5:
                     log.warning("the broker has no MQTT 5, so a denied publish will go unnoticed")
         if self.error and self._complaints.allows(self.error):
+            self._reported_down = True
             log.error("no connection to the broker; trying again", cause=self.error)
 
     def lose_samples(self) -> None:
@@ -121,4 +124,5 @@ class Links:
         self._outbox.detach()
         self._outbox.forget(self._config.status_topic)  # `online` must be earned again
         if self._complaints.allows("lost"):
+            self._reported_down = True
             log.warning("lost the broker; events wait in the outbox", broker=self._config.broker.url)

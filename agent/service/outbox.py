@@ -94,7 +94,10 @@ class Outbox:
         self.connection = None
 
     def upkeep(self, now: float) -> None:
-        if self.denied and not self._in_flight and now >= self._retry_at:
+        """Try again what was denied, or what the history could not give while it had a problem."""
+        left_over = self.denied or (self._caught_up and self._history.undelivered > len(self.set_aside))
+        if left_over and not self._in_flight and now >= self._retry_at:
+            self._retry_at = now + _RETRY_S
             self._start_over()
 
     def send_more(self) -> None:

@@ -37,6 +37,8 @@ def parse_yaml(data: bytes) -> Any:
         # The parser's own message quotes the line, which could hold a misplaced password.
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         problem = "a tab; use spaces" if "'\\t'" in str(error.problem) else error.problem
+        if "\N{NO-BREAK SPACE}".encode() in data:
+            problem = f"{problem}; the file has no-break spaces, as text from a web page does"
         raise UsageError(f"{line}not valid YAML: {problem}") from None
     except yaml.YAMLError:
         raise UsageError("not UTF-8 text: save it as UTF-8") from None

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 
 from faultwatch.agent.config import Config, is_bay_name
-from faultwatch.agent.core.events import Event, Fault, Report, encode
+from faultwatch.agent.core.events import Event, Fault, encode
 from faultwatch.agent.core.incident.evidence import Evidence
 from faultwatch.agent.core.incident.pairing import Pairing
 from faultwatch.agent.core.pipeline import Pipeline
@@ -108,10 +108,10 @@ class Service:
         self._links.wake()
 
     def _found(self, events: list[Event], pipeline: Pipeline) -> None:
+        incidents = {evidence.report.id: evidence for evidence in pipeline.take_evidence()}
         for event in events:
-            if isinstance(event, Report):  # it may wait for the line's other end
-                for evidence in pipeline.take_evidence():
-                    self._report(self._pairing.add(evidence, self._bays.now))
+            if event.id in incidents:  # a report, which may wait for the line's other end
+                self._report(self._pairing.add(incidents[event.id], self._bays.now))
             else:
                 self._publish(event)
                 if isinstance(event, Fault):

@@ -68,7 +68,10 @@ class Spool:
                 log.warning("record refused", bay=self._bay[:80], cause=why)
         elif self._config.serves(self._bay):
             self._folder.mkdir(exist_ok=True)
-            if size + sum(max(path.stat().st_size, _LEAST_BYTES) for path, _ in self.records()) > limit:
+            for path, _ in self.records():
+                with suppress(FileNotFoundError):  # handled meanwhile
+                    size += max(path.stat().st_size, _LEAST_BYTES)
+            if size > limit:
                 raise OSError("the spool is at limits.spool_mb")
             self._file = (self._folder / "incoming").open("wb", buffering=1 << 16)
 

@@ -28,7 +28,7 @@ def claim_state_dir(folder: Path) -> None:
             raise UsageError(f"state_dir {folder} cannot be used: {error.strerror}") from None
 
 
-def _mend_kernel_cache() -> None:
+def mend_kernel_cache() -> None:
     """A power cut can leave numba's cache files empty, and numba then fails on every start."""
     chosen, package = os.environ.get("NUMBA_CACHE_DIR"), Path(__file__).parents[2]
     for folder in [Path(chosen)] if chosen else [package / "kernels", package / "models"]:
@@ -43,7 +43,7 @@ def serve(config: Config, model: Path | None) -> None:
     read_password(config.broker)
     tls_context(config.broker)
     claim_state_dir(config.state_dir)
-    _mend_kernel_cache()
+    mend_kernel_cache()
     log.info("warming up", agent_id=config.agent_id)
 
     from faultwatch.agent.core.pipeline import warm_up

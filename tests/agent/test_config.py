@@ -100,6 +100,7 @@ def test_each_instance_of_the_unit_has_its_own_agent_id(monkeypatch):
         ("bays: {a: {remote_bay: a}}", "bays.a.remote_bay"),
         ("bays:\n  a:\n  a:\n", "line 3: the key 'a' is given twice"),
         ("bays:\n\ta:", "line 2: not valid YAML: a tab"),
+        ("agent_id:\xa0a\nprovider: cpu", "no-break spaces"),
         ("agent_id: a/b", "agent_id 'a/b'"),
         ("topic_prefix: a/#", "topic_prefix"),
         ("timezone: CEST+2", "timezone 'CEST+2'"),

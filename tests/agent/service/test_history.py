@@ -41,6 +41,7 @@ def full_disk():
 @pytest.fixture
 def history(tmp_path, monkeypatch):
     monkeypatch.setattr(module, "_RETRY_S", 0)
+    monkeypatch.setattr(module, "_SLOW_RETRY", 0)
     with closing(History(tmp_path, MB)) as opened:
         yield opened
 

@@ -2,7 +2,10 @@
 
 import signal
 
+import numpy as np
+
 from faultwatch.agent.config import Config, Limits
+from faultwatch.agent.core.inputs import Block
 from faultwatch.agent.service.bays import STALE_S, Bays
 from faultwatch.agent.service.frames import encode_frame, split_block
 from faultwatch.agent.service.listener import Listener
@@ -54,6 +57,19 @@ def test_a_bay_does_not_wait_for_another_bays_backlog():
     while bays.by_name["calm"].queue:
         bays.work()
     assert len(bays.by_name["flood"].queue) > 15_000
+
+
+def test_a_bay_does_not_wait_for_the_whole_of_anothers_long_frame():
+    bays, events = make_bays()
+    line = Line(1000)
+    storm = np.concatenate([line.incident("AG").samples for _ in range(40)])
+    bays.message(
+        b"faultwatch/bay/storm/samples", bytearray(encode_frame(Block(0, 1000.0, storm, 60.0))), False
+    )
+    offer(bays, "calm", Line(RATE_HZ).incident("BC"))
+    work_off(bays)
+    verdicts = [event.label for event in events if event.kind == "fault"]
+    assert (verdicts.count("AG"), verdicts[-1], bays.by_name["storm"].frames) == (40, "AG", 1)
 
 
 def test_at_the_limit_a_new_bay_is_refused_until_another_is_stale():

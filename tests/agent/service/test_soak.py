@@ -206,7 +206,7 @@ def disk_mb(folder):
 def test_the_service_connects_to_nothing_but_its_broker(tmp_path, broker, consumer, start_agent):
     if subprocess.run(["strace", "true"], capture_output=True).returncode:
         pytest.skip("tracing is not allowed here")
-    calls = "trace=connect,bind,listen,sendto,sendmsg,sendmmsg"
+    calls = "trace=connect,listen,sendto,sendmsg,sendmmsg"
     strace = ["strace", "-D", "-f", "--seccomp-bpf", "-s", "0", "-e", calls, "-o", str(tmp_path / "trace")]
     agent = start_agent(broker.url, wrapper=strace, provider="auto", env={"ORT_DISABLE_TELEMETRY": ""})
     with source(broker) as publisher:
@@ -215,6 +215,7 @@ def test_the_service_connects_to_nothing_but_its_broker(tmp_path, broker, consum
     expect(consumer, lambda: len(consumer.on("report")) == 2)
     time.sleep(120 if FULL else 0)  # a library that reports home may wait before it does
     assert agent.stop() == 0
+    assert "listen(" not in (tmp_path / "trace").read_text()
     addresses = set(re.findall(r"\{sa_family=[^}]*\}", (tmp_path / "trace").read_text()))
     assert addresses == {
         f'{{sa_family=AF_INET, sin_port=htons({broker.port}), sin_addr=inet_addr("127.0.0.1")}}'
