@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from faultwatch.kernels.harmonics import basis, fit_harmonics
+
 Floats = NDArray[np.float64]
 
-_ORDERS = np.array([1, 3, 5, 7])  # odd ones repeat each half cycle, so part of a cycle determines them
+_HARMONICS = 4  # up to the 7th, where there are three samples to each of its cycles
 _USUAL_OFFSET_HZ = 0.3  # how far from nominal to expect the frequency, before the signal is heard
 _WIDEST_OFFSET_HZ = 4.0
 _LIVE_SHARE = 0.4  # of the power in the fundamental; less is a dead line's noise
@@ -24,19 +26,7 @@ class Steady(NamedTuple):
 
     def waveform(self, rows: NDArray[np.int64]) -> Floats:
         """The fitted signal (len(rows), 6), where row 0 is the first sample that was fitted."""
-        return _basis(rows, self.step, len(self.coefficients) // 2) @ self.coefficients
-
-
-def _basis(rows: NDArray[np.int64], step: float, harmonics: int) -> Floats:
-    waves = np.exp(1j * step * rows[:, None] * _ORDERS[:harmonics])
-    return np.hstack([waves.view(np.float64), np.ones((len(rows), 1))])
-
-
-def _fit(rows: NDArray[np.int64], values: Floats, step: float, harmonics: int) -> tuple[Floats, Floats]:
-    """Coefficients (terms, channels), and each channel's summed squared residual."""
-    basis = _basis(rows, step, harmonics)
-    coefficients = np.linalg.solve(basis.T @ basis + 1e-9 * np.eye(basis.shape[1]), basis.T @ values)
-    return coefficients, np.square(values - basis @ coefficients).sum(axis=0)
+        return basis(rows, self.step, len(self.coefficients) // 2).T @ self.coefficients
 
 
 def fit_steady(
@@ -51,22 +41,24 @@ def fit_steady(
     rows = np.flatnonzero(known[:, present].all(axis=1))
     if not present.any() or len(rows) < max(5, len(samples) // 2):
         return None
-    values = np.where(present, samples[rows], 0).astype(np.float64)
+    values = np.ascontiguousarray(np.where(present, samples[rows], 0).T, np.float64)
     radians = 2 * math.pi / rate_hz
-    harmonics = max(1, min(int((6 * _ORDERS < rate_hz / 60 * 2).sum()), (len(rows) - 4) // 4))
+    harmonics = max(1, min(_HARMONICS, int(rate_hz / 60 / 3 + 1) // 2, (len(rows) - 4) // 4))
 
     # The voltages set the frequency if they are live, else the currents.
-    power = np.square(values - values.mean(axis=0)).sum(axis=0).reshape(2, 3).sum(axis=1)
-    left = {hz: _fit(rows, values, hz * radians, 1)[1].reshape(2, 3).sum(axis=1) for hz in (50.0, 60.0)}
+    power = (values.var(axis=1) * len(rows)).reshape(2, 3).sum(axis=1)
+    left = {
+        hz: fit_harmonics(rows, values, hz * radians, 1)[1].reshape(2, 3).sum(axis=1) for hz in (50.0, 60.0)
+    }
     live = np.flatnonzero(np.minimum(*left.values()) < (1 - _LIVE_SHARE) * power)
     frequency_hz = nominal_hz
     if len(live):
         group = int(live[0])
         if left[110 - nominal_hz][group] * trust < left[nominal_hz][group]:
             nominal_hz = 110 - nominal_hz
-        frequency_hz = _refine(rows, values[:, 3 * group : 3 * group + 3], radians, nominal_hz, harmonics)
+        frequency_hz = _refine(rows, values[3 * group : 3 * group + 3], radians, nominal_hz, harmonics)
 
-    coefficients, residual = _fit(rows, values, frequency_hz * radians, harmonics)
+    coefficients, residual = fit_harmonics(rows, values, frequency_hz * radians, harmonics)
     amplitude = np.hypot(coefficients[0], coefficients[1])
     noise = np.sqrt(residual / (len(rows) - len(coefficients)))
     coefficients[:, ~present] = np.nan
@@ -87,7 +79,7 @@ def _refine(
     offset_hz = 0.0
     for _ in range(3):  # a parabola through three fits, drawn again if its vertex lies outside them
         around = (nominal_hz + offset_hz + hz for hz in (-0.5, 0, 0.5))
-        below, at, above = (_fit(rows, values, hz * radians, harmonics)[1].sum() for hz in around)
+        below, at, above = (fit_harmonics(rows, values, hz * radians, harmonics)[1].sum() for hz in around)
         curvature = 2 * (below + above - 2 * at)
         if not curvature > 0:
             return nominal_hz

@@ -83,7 +83,7 @@ def _healthy_step(rng: Generator, before: Phasors, since: Floats, turns: Phasors
 
 def injected_case(rng: Generator, profile: Profile, faulted: bool) -> Case:
     nominal_hz = pick(rng, (50.0, 60.0))
-    rate_hz = instruments._draw_rate(rng, profile, nominal_hz)
+    rate_hz = instruments.draw_rate(rng, profile, nominal_hz)
     period = rate_hz / (nominal_hz + uniform(rng, -0.5, 0.5) * chance(rng, 0.3))
     onset = uniform(rng, *profile.before_cycles) * period
     cycles = (np.arange(round(onset + profile.after_cycles * period))[:, None] - onset) / period

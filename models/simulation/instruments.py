@@ -100,7 +100,7 @@ def _cts(rng: Generator, x: Floats, angle: float) -> bool:
     return any(saturated)
 
 
-def _draw_rate(rng: Generator, profile: Profile, nominal_hz: float) -> float:
+def draw_rate(rng: Generator, profile: Profile, nominal_hz: float) -> float:
     low, high = profile.rate_hz
     whole = [n * nominal_hz for n in _SAMPLES_A_CYCLE if low <= n * nominal_hz <= high]
     return pick(rng, whole) if whole and chance(rng, 0.6) else float(round(log_uniform(rng, low, high)))
@@ -130,7 +130,7 @@ def record(
         _cvt(rng, x, angle)
     tags["ct_saturated"] = chance(rng, 0.16 * hardship) and _cts(rng, x, angle)
 
-    rate_hz, taps = _draw_rate(rng, profile, grid.nominal_hz), 1
+    rate_hz, taps = draw_rate(rng, profile, grid.nominal_hz), 1
     if raw and chance(rng, 0.75):
         rate_hz = min(20_000.0, profile.rate_hz[1])
     if relay:

@@ -41,7 +41,9 @@ def test_pickup_equals_the_naive_detector(seed):
     assert detect(samples, 4000.0)[1:] == (ABRUPT, expected)
 
 
-@pytest.mark.parametrize(("nominal_hz", "hz"), [(50, 50), (50, 47.5), (60, 61.8), (0, 50.3), (0, 59.2), (60, 50), (50, 60)])
+@pytest.mark.parametrize(
+    ("nominal_hz", "hz"), [(50, 50), (50, 47.5), (60, 61.8), (0, 50.3), (0, 59.2), (60, 50), (50, 60)]
+)
 @pytest.mark.parametrize("rate_hz", [600.0, 4800.0, 31_000.0])
 def test_the_real_frequency_is_followed_without_a_pickup(nominal_hz, hz, rate_hz):
     history, outcome, _ = detect(healthy(0.5, rate_hz, hz, noise=0.001), rate_hz, nominal_hz)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from faultwatch.kernels.cycle import fit_sinusoids, remove_spikes, repeat
+from faultwatch.kernels.harmonics import fit_harmonics
 from faultwatch.kernels.resample import decimate, resample
 
 RNG = np.random.default_rng(1)
@@ -22,12 +23,16 @@ def tone(rows, period, order=1):
 @pytest.mark.parametrize("period", [10, 16.67, 64, 333.33, 640])
 def test_resample_equals_the_naive_sum(period):
     samples = RNG.normal(size=(int(period) + 1, 3)).astype(np.float32)
-    np.testing.assert_allclose(resample(samples, period / 64, 64), naive_resample(samples, period / 64, 64), atol=0.01)
+    np.testing.assert_allclose(
+        resample(samples, period / 64, 64), naive_resample(samples, period / 64, 64), atol=0.01
+    )
 
 
 def test_resample_keeps_low_harmonics_and_stops_those_that_would_alias():
     inner = slice(4, 60)
-    np.testing.assert_allclose(resample(tone(400, 400, 7), 6.25, 64)[inner], tone(64, 64, 7)[inner], atol=0.015)
+    np.testing.assert_allclose(
+        resample(tone(400, 400, 7), 6.25, 64)[inner], tone(64, 64, 7)[inner], atol=0.015
+    )
     assert abs(resample(tone(400, 400, 63), 6.25, 64)[inner]).max() < 0.01
 
 
@@ -49,7 +54,9 @@ def test_fit_equals_least_squares_over_the_known_samples():
     samples = RNG.normal(size=(70, 2)).astype(np.float32)
     samples[10:30, 0] = samples[5:, 1] = np.nan
     rows = np.flatnonzero(np.isfinite(samples[:, 0]))
-    basis = np.column_stack([np.cos(2 * np.pi * rows / 80), -np.sin(2 * np.pi * rows / 80), np.ones(len(rows))])
+    basis = np.column_stack(
+        [np.cos(2 * np.pi * rows / 80), -np.sin(2 * np.pi * rows / 80), np.ones(len(rows))]
+    )
     real, imag, offset = np.linalg.lstsq(basis, samples[rows, 0])[0]
     phasors, offsets = fit_sinusoids(samples, 80.0)
     np.testing.assert_allclose([phasors[0], offsets[0]], [complex(real, imag), offset], atol=1e-6)
@@ -63,3 +70,13 @@ def test_a_lone_spike_is_removed_and_a_step_is_kept():
     spiked[20] = 1e9
     assert remove_spikes(spiked) == 0
     np.testing.assert_allclose(spiked, clean, atol=0.01)
+
+
+def test_harmonic_fit_equals_least_squares():
+    rows, values = np.arange(3, 60), RNG.normal(size=(3, 57))
+    angles = np.outer(rows, [1, 3, 5]) * 0.08
+    waves = np.column_stack([np.stack([np.cos(angles), np.sin(angles)], axis=2).reshape(57, 6), np.ones(57)])
+    for ours, theirs in zip(
+        fit_harmonics(rows, values, 0.08, 3), np.linalg.lstsq(waves, values.T)[:2], strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, atol=1e-6)

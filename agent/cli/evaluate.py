@@ -1,0 +1,117 @@
+"""`faultwatch evaluate`: the network against two classical rules, through the whole pipeline."""
+
+import argparse
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from faultwatch.agent.cli.options import count, progress_bar
+from faultwatch.agent.errors import InputError, UsageError
+
+if TYPE_CHECKING:
+    from faultwatch.agent.evaluation.trial import Trial
+    from faultwatch.models.classifier import Classifier
+
+SUITE_NAMES = ("paper", "windows", "unseen", "hard", "channels", "healthy", "healthy-currents", "quiet")
+_DEFAULT_SUITES = ("paper", "windows")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "manifest",
+        nargs="?",
+        type=Path,
+        help='labelled records: JSON like [{"path": "a.cfg", "label": "AG"}]',
+    )
+    parser.add_argument(
+        "--suite",
+        nargs="+",
+        choices=(*SUITE_NAMES, "all"),
+        metavar="NAME",
+        help=f"simulated sets, of {', '.join(SUITE_NAMES)} or all (default without a manifest: {' '.join(_DEFAULT_SUITES)})",
+    )
+    parser.add_argument(
+        "--runs", type=count(1), metavar="N", help="simulator runs a suite (default: each has its own)"
+    )
+    parser.add_argument("--seed", type=count(0), default=0, help="default: %(default)s")
+    parser.add_argument("--auto-channels", action="store_true", help="ignore the manifest's channel numbers")
+    parser.add_argument(
+        "--plots", type=Path, metavar="DIR", help="draw confusion matrices and accuracy curves"
+    )
+    parser.add_argument("--misses", action="store_true", help="list each case that the network got wrong")
+    parser.add_argument("--json", action="store_true", help="print the scores, one JSON object a set")
+    parser.add_argument(
+        "--jobs", type=count(1), metavar="N", help="processes to use (default: one for each core)"
+    )
+    parser.add_argument("--model", type=Path, metavar="FILE.onnx", help="use these weights, not the shipped")
+
+
+def _records(args: argparse.Namespace, classifier: "Classifier") -> tuple[list["Trial"], int]:
+    """The trials, and how many records were refused."""
+    from faultwatch.agent.comtrade.reader import printable
+    from faultwatch.agent.evaluation.manifest import read_manifest, record_trial
+
+    trials, refused = [], 0
+    entries = read_manifest(args.manifest)
+    with progress_bar() as progress:
+        for entry in progress.track(entries, description="records"):
+            try:
+                trials.append(record_trial(entry, args.manifest.parent, classifier, not args.auto_channels))
+            except (InputError, OSError) as error:
+                refused += 1
+                print(printable(f"refused {entry.path}: {error}"), file=sys.stderr)
+    return [trial for trial in trials if trial], refused
+
+
+def _simulated(args: argparse.Namespace, name: str) -> list["Trial"]:
+    from faultwatch.agent.evaluation.suites import SUITES, run_trials
+    from faultwatch.models.parallel import in_parallel
+
+    runs = args.runs or SUITES[name].runs
+    size = 1 if SUITES[name].cases is None else 25
+    chunks = [range(start, min(start + size, runs)) for start in range(0, runs, size)]
+    done = in_parallel(partial(run_trials, name, args.model, args.seed), chunks, args.jobs)
+    with progress_bar() as progress:
+        return [trial for part in progress.track(done, len(chunks), description=name) for trial in part]
+
+
+def _show(args: argparse.Namespace, name: str, title: str, trials: list["Trial"]) -> None:
+    import msgspec
+
+    from faultwatch.agent.evaluation import text
+    from faultwatch.agent.evaluation.scores import by_group
+
+    scores = by_group(trials)
+    if args.json:
+        print(msgspec.json.encode({"set": name, "groups": scores}).decode())
+    else:
+        print(f"{title}\n\n{text.tables(scores)}\n")
+    if args.misses:
+        for line in text.misses(trials):
+            print(line, file=sys.stderr if args.json else sys.stdout)
+    if args.plots:
+        from faultwatch.agent.evaluation.figures import draw
+
+        for path in draw(args.plots, name, trials, scores):
+            print(f"wrote {path}", file=sys.stderr)
+
+
+def run(args: argparse.Namespace) -> int:
+    from faultwatch.agent.evaluation.suites import SUITES
+    from faultwatch.models.classifier import Classifier, ModelError
+
+    try:
+        classifier = Classifier(args.model)
+    except ModelError as error:
+        raise UsageError(str(error)) from None
+    refused = 0
+    if args.manifest:
+        trials, refused = _records(args, classifier)
+        if not trials:
+            raise InputError(f"{args.manifest}: no labelled record could be scored")
+        _show(args, "records", f"{args.manifest}, model {classifier.digest}", trials)
+    names = args.suite or (() if args.manifest else _DEFAULT_SUITES)
+    for name in SUITES if "all" in names else names:
+        _show(args, name, f"{name}: {SUITES[name].about}; model {classifier.digest}", _simulated(args, name))
+    return 1 if refused else 0

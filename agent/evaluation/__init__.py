@@ -1,0 +1,1 @@
+"""Scores the whole pipeline on labelled records and on simulation."""

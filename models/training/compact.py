@@ -1,0 +1,76 @@
+"""The shipped network's recipe: simulate, fit, calibrate, quantize."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import onnx
+import torch
+from rich.progress import Progress
+
+from faultwatch.models.architecture import COMPACT_NETWORK
+from faultwatch.models.parallel import in_parallel
+from faultwatch.models.training import export
+from faultwatch.models.training.examples import Examples, joined
+from faultwatch.models.training.fit import Batches, Schedule, best_device, calibrate, fit
+from faultwatch.models.training.lessons import Looks, chunk_of_examples
+from faultwatch.models.training.network import Network
+
+_CHUNK_RUNS = 100
+_MOST_HELD_BACK_CHUNKS = 60
+
+
+@dataclass(frozen=True)
+class Recipe:
+    seed: int
+    runs: int  # of the simulator; each gives about eight windows
+    steps: int
+    batch: int
+
+    @property
+    def schedule(self) -> Schedule:
+        return Schedule(
+            self.steps, self.batch, 0.002 * (self.batch / 256) ** 0.3, weight_decay=0.1, annealed=True
+        )
+
+
+@dataclass(frozen=True)
+class Trained:
+    int8: onnx.ModelProto
+    fp32: onnx.ModelProto
+    examples: int
+    held_back: int
+    int8_accuracy: float  # on the examples held back
+    fp32_accuracy: float
+
+
+def simulate(recipe: Recipe, looks: Looks, progress: Progress) -> tuple[Examples, Examples]:
+    """Examples to learn from, and some from other runs to calibrate and check with."""
+    size = max(1, min(_CHUNK_RUNS, recipe.runs // 20))
+    chunks = [range(start, min(start + size, recipe.runs)) for start in range(0, recipe.runs, size)]
+    made = in_parallel(partial(chunk_of_examples, looks, recipe.seed), chunks)
+    parts = list(progress.track(made, len(chunks), description="simulating"))
+    held_back = min(max(1, len(parts) // 20), _MOST_HELD_BACK_CHUNKS)
+    return joined(parts[held_back:]), joined(parts[:held_back])
+
+
+def train(recipe: Recipe, looks: Looks, checkpoint: Path, progress: Progress) -> Trained:
+    device = best_device()
+    learning, held_back = (Batches(examples, device) for examples in simulate(recipe, looks, progress))
+    torch.manual_seed(recipe.seed)
+    network = Network(COMPACT_NETWORK)
+    task = progress.add_task(f"training on {device}", total=recipe.steps)
+
+    def report(step: int, loss: float) -> None:
+        progress.update(task, completed=step, description=f"training on {device}, loss {loss:.3f}")
+
+    fit(network, learning, recipe.schedule, recipe.seed, checkpoint, repr(recipe), report)
+    calibrate(network, held_back)
+    fp32 = export.to_onnx(network)
+    int8 = export.to_int8(fp32, learning)
+    onnx.helper.set_model_props(
+        int8, {entry.key: entry.value for entry in fp32.metadata_props} | {"faultwatch.recipe": repr(recipe)}
+    )
+    return Trained(
+        int8, fp32, learning.count, held_back.count, *(export.accuracy(m, held_back) for m in (int8, fp32))
+    )

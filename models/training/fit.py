@@ -1,0 +1,164 @@
+"""The training loop, with checkpoints, and the calibration of confidence that follows it."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from faultwatch.models.features import plots
+from faultwatch.models.spec import CLASSES
+from faultwatch.models.training.examples import Examples
+from faultwatch.models.training.network import Network
+
+CHECKPOINT_VERSION = 1
+_CHECKPOINTS = 20  # in a run
+_PLOTS_ALONE_WEIGHT = 0.3  # the branches also answer by themselves, or the context would leave them untrained
+
+
+class TrainingError(Exception):
+    """Training cannot start. The message is one line."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    batch: int
+    learning_rate: float
+    weight_decay: float
+    annealed: bool  # a short warm-up, then a cosine decay to nothing; else constant
+
+    def rate_at(self, step: int) -> float:
+        if not self.annealed:
+            return self.learning_rate
+        done = (step + 0.5) / self.steps
+        return self.learning_rate * min(done / 0.03, (1 + math.cos(math.pi * done)) / 2)
+
+
+class Batch(NamedTuple):
+    time: Tensor
+    frequency: Tensor
+    context: Tensor
+    label: Tensor
+    kind: Tensor
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def plot_tensor(sequences: Tensor) -> Tensor:
+    """`features.plots`, where the sequences are. The numba kernel cannot reach a GPU's memory."""
+    x = sequences.float()
+    return (x[..., None, :] - x[..., None, :, :]).abs() if x.is_cuda else torch.from_numpy(plots(x.numpy()))
+
+
+class Batches:
+    """Examples held on the device."""
+
+    def __init__(self, examples: Examples, device: torch.device) -> None:
+        self._fields = [torch.from_numpy(field).to(device) for field in examples[:5]]
+        self.device, self.count = device, len(examples.label)
+
+    def take(self, rows: Tensor | slice) -> Batch:
+        time, frequency, context, label, kind = (field[rows] for field in self._fields)
+        return Batch(plot_tensor(time), plot_tensor(frequency), context.float(), label, kind)
+
+    def in_order(self, size: int = 256) -> Iterator[Batch]:
+        return (self.take(slice(start, start + size)) for start in range(0, self.count, size))
+
+    def shuffled(self, size: int, seed: int, first_step: int) -> Iterator[Batch]:
+        """Endless epochs. A step's batch depends only on the seed, so a resumed run sees the same ones."""
+        per_epoch = max(1, self.count // size)
+        epoch, step = divmod(first_step, per_epoch)
+        while True:
+            order = torch.randperm(
+                self.count, generator=torch.Generator().manual_seed(seed * 100_003 + epoch)
+            ).to(self.device)
+            yield from (self.take(order[k * size : (k + 1) * size]) for k in range(step, per_epoch))
+            epoch, step = epoch + 1, 0
+
+
+def _loss(scores: Tensor, batch: Batch) -> Tensor:
+    total = cross_entropy(scores[:, : len(CLASSES)], batch.label, reduction="sum")
+    if scores.shape[1] > len(CLASSES):
+        total = total + cross_entropy(scores[:, len(CLASSES) :], batch.kind, reduction="sum")
+    return total / len(scores)
+
+
+def fit(
+    network: Network,
+    batches: Batches,
+    schedule: Schedule,
+    seed: int,
+    checkpoint: Path,
+    run_name: str,
+    report: Callable[[int, float], None],
+) -> None:
+    """Train in place, going on from `checkpoint` if it is of the same `run_name`. Reports the step and the loss."""
+    arch = network.arch
+    alone = nn.Linear(arch.fused - arch.context_width, arch.outputs) if arch.context_width else None
+    trained = nn.ModuleList([network, *([alone] if alone else [])]).to(batches.device)
+    groups = [
+        {
+            "params": [p for p in trained.parameters() if (p.ndim > 1) == decays],
+            "weight_decay": schedule.weight_decay * decays,
+        }
+        for decays in (True, False)
+    ]
+    optimizer = torch.optim.AdamW(groups, fused=True)
+    first = 0
+    if checkpoint.exists():
+        saved = torch.load(checkpoint, map_location=batches.device, weights_only=True)
+        if (saved.get("version"), saved.get("run")) != (CHECKPOINT_VERSION, run_name):
+            raise TrainingError(
+                f"{checkpoint} is of another run ({saved.get('run')}): delete it, or choose another output"
+            )
+        trained.load_state_dict(saved["weights"])
+        optimizer.load_state_dict(saved["optimizer"])
+        first = saved["step"]
+    trained.train()
+    every = max(1, schedule.steps // _CHECKPOINTS)
+    for step, batch in zip(
+        range(first, schedule.steps), batches.shuffled(schedule.batch, seed, first), strict=False
+    ):
+        if step == first or step % every == 0:
+            torch.manual_seed(seed + step)  # dropout, too, goes on from a checkpoint as it would have
+        for group in optimizer.param_groups:
+            group["lr"] = schedule.rate_at(step)
+        read = network.read_plots(batch.time, batch.frequency)
+        loss = total = _loss(network.decide(read, batch.context), batch)
+        if alone is not None:
+            total = loss + _PLOTS_ALONE_WEIGHT * _loss(alone(read), batch)
+        optimizer.zero_grad()
+        total.backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(trained.parameters(), 2.0)
+        optimizer.step()
+        done = step + 1
+        if done % 20 == 0 or done == schedule.steps:
+            report(done, loss.item())
+        if done % every == 0 or done == schedule.steps:
+            state = {"weights": trained.state_dict(), "optimizer": optimizer.state_dict()}
+            partial = checkpoint.with_name(checkpoint.name + ".partial")
+            torch.save({"version": CHECKPOINT_VERSION, "run": run_name, "step": done, **state}, partial)
+            partial.replace(checkpoint)
+    trained.eval()
+
+
+@torch.no_grad()
+def calibrate(network: Network, batches: Batches) -> None:
+    """Scale the class scores and the fault scores, each by the temperature that best fits unseen examples."""
+    answered = [(network(*batch[:3]), batch.label, batch.kind) for batch in batches.in_order()]
+    scores, label, kind = (torch.cat(part) for part in zip(*answered, strict=True))
+    for rows, truth in ((slice(len(CLASSES)), label), (slice(len(CLASSES), None), kind)):
+        if scores[:, rows].numel():
+            gains = torch.logspace(-1, 1, 41, base=2).tolist()
+            gain = gains[
+                int(torch.stack([cross_entropy(scores[:, rows] * g, truth) for g in gains]).argmin())
+            ]
+            network.scores.weight[rows] *= gain
+            network.scores.bias[rows] *= gain

@@ -1,0 +1,117 @@
+"""Training windows from simulation, cut by the detector just as the service would cut them."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from faultwatch.models import simulation
+from faultwatch.models.features import COMPACT
+from faultwatch.models.simulation import TRAINING, Case
+from faultwatch.models.simulation.draw import chance, pick, uniform, weighted
+from faultwatch.models.simulation.injection import injected_case, with_mishap
+from faultwatch.models.training.examples import Examples, examples_of
+from faultwatch.models.window import Window
+
+
+class Look(NamedTuple):
+    """A window that the pipeline put to its classifier. Times count from the record's first sample."""
+
+    window: Window
+    start_s: float
+    end_s: float
+    baseline_end_s: float
+
+
+Looks = Callable[[Case], list[Look]]  # the pipeline lives above this package, so it is passed in
+
+_STREAM = 7_001  # keeps these random numbers apart from those of any evaluation
+_FAULT_SHARE = 0.55
+_INJECTED_SHARE = 0.2  # of runs; one gives a single case, where a simulated run gives several
+_LONG = replace(TRAINING, after_cycles=14.0)  # for what goes on after the first verdict, or grows slowly
+_RECORDINGS = {"whole": 60.0, "removal": 28.0, "no_zero_sequence": 3.0, "two_vts": 1.0}
+_STARTS = {"early": 56.0, "late": 33.0, "too_late": 2.0, "inside": 9.0}
+
+
+def _run(rng: Generator) -> list[Case]:
+    faulted = chance(rng, _FAULT_SHARE)
+    if chance(rng, _INJECTED_SHARE):
+        return [injected_case(rng, TRAINING, faulted)]
+    if faulted:
+        kind = weighted(rng, TRAINING.fault_mix)
+        return simulation.fault_cases(rng, _LONG if kind == "growing" else TRAINING, kind)
+    return simulation.healthy_cases(rng, _LONG if chance(rng, 0.2) else TRAINING)
+
+
+def _vary(case: Case, rng: Generator) -> Case:
+    """The case as a poorer recorder might have caught it."""
+    if case.label is None and chance(rng, 0.4 if case.reason == "noise" else 0.02):
+        case = with_mishap(case, rng)
+    recording = weighted(rng, _RECORDINGS)
+    if recording == "removal":
+        how = "currents_only" if chance(rng, 0.2) else pick(rng, simulation.REMOVALS)
+        case = simulation.remove_channels(case, how, rng)
+    elif recording == "no_zero_sequence":  # phase voltages worked out from line voltages, with no word of it
+        case = replace(simulation.remove_channels(case, "line_to_line", rng), residual="measured")
+    elif recording == "two_vts":
+        case = replace(case, samples=case.samples.copy())
+        case.samples[:, pick(rng, (0, 1, 2))] = np.nan
+    start = weighted(rng, _STARTS)
+    if case.inception_s is None or start == "early":
+        return case
+    lead = (case.inception_s - case.tags.get("earlier_s", case.inception_s)) * case.nominal_hz
+    cycles = {"late": (-lead - 2.0, -lead - 0.88), "too_late": (-0.88, 0.0), "inside": (0.0, 3.0)}[start]
+    cut = (
+        simulation.cut_into_fault(case, rng, cycles)
+        if case.inception_s * case.nominal_hz > -cycles[0]
+        else case
+    )
+    return cut if cut is case else replace(cut, inception_s=-cut.tags["cut_s"])
+
+
+def _answer(case: Case, look: Look) -> str | None:
+    """The class or the reason that a look should give; None if it is neither one thing nor the other."""
+    cycle_s = 1 / case.nominal_hz
+    began_s = math.inf if case.inception_s is None else case.inception_s
+    if case.label is None:
+        return case.reason if look.end_s > began_s else "noise"
+    ended_s = case.tags.get("cleared_s", math.inf)
+    if look.end_s <= began_s:
+        return "inrush" if case.tags.get("earlier") in ("inrush", "motor_start") else "switching"
+    if not look.window.cold and look.baseline_end_s > began_s + 0.6 * cycle_s and case.kind != "growing":
+        return "switching" if look.end_s > ended_s > look.baseline_end_s - cycle_s else None
+    enough_s = (0.3 if look.window.whole else 0.02) * cycle_s
+    return case.label if look.end_s - began_s > enough_s and look.start_s < ended_s - 0.6 * cycle_s else None
+
+
+def _recovery(window: Window, rng: Generator) -> Window:
+    """A fault's window run backwards: the fault is the baseline, and it clears."""
+    samples = window.reference.copy()
+    samples[:, 3:] *= chance(rng, 0.6)
+    return window._replace(samples=samples, reference=window.samples, age_cycles=uniform(rng, 0, 4) // 1)
+
+
+def lessons(rng: Generator, looks: Looks) -> Iterator[tuple[Window, str]]:
+    """The windows of one random run, each with its class or reason. Successive looks differ little, so few are kept."""
+    for case in _run(rng):
+        case = _vary(case, rng)
+        answered = [(look.window, answer) for look in looks(case) if (answer := _answer(case, look))]
+        parts = [each for each in answered if not each[0].whole]
+        wholes = [each for each in answered if each[0].whole]
+        if parts:
+            yield pick(rng, parts)
+        if wholes:
+            yield wholes[0]
+        for _ in range(min(len(wholes) - 1, 1 + (case.label is None) + len(wholes) // 8)):
+            yield (later := pick(rng, wholes[1:]))
+            if later[1] == case.label and not later[0].cold and chance(rng, 0.05):
+                yield _recovery(later[0], rng), "switching"
+
+
+def chunk_of_examples(looks: Looks, seed: int, runs: range) -> Examples:
+    """Each run has a generator of its own, so the set does not depend on how it is shared out."""
+    generators = (np.random.default_rng([_STREAM, seed, run]) for run in runs)
+    return examples_of(COMPACT, (lesson for rng in generators for lesson in lessons(rng, looks)))
