@@ -8,6 +8,7 @@ from msgspec import UNSET, UnsetType
 SCHEMA = 1
 
 Direction = Literal["forward", "reverse"]
+Cause = Literal["inception", "evolution", "reclose", "new_fault"]
 Reclose = Literal["successful", "failed", "none"]
 # What closed an incident: the line is healthy, a pole stayed open for the whole reclose time, the
 # fault is still on at the time limit, or the stream or record ended.
@@ -64,7 +65,7 @@ class Stage(msgspec.Struct, frozen=True, kw_only=True):
 
     stage: int
     label: str = msgspec.field(name="class")
-    cause: Literal["inception", "evolution", "reclose", "new_fault"]
+    cause: Cause
     start_ms: float
     duration_ms: float | None
     current_rms_amps: ByPhase | None

@@ -152,7 +152,7 @@ def score(outcomes: dict[Trial, list[Outcome]]) -> list[Figure]:
 def evaluate_incidents(
     classifier: Classifies, count: int = 300, seed: int = 0, progress: Callable[[], object] = lambda: None
 ) -> list[Figure]:
-    """Runs `count` incidents of each of TRIALS, and calls `progress` after each. Errors are shares of the line."""
+    """Runs `count` incidents of each of TRIALS, and calls `progress` after each."""
     outcomes: dict[Trial, list[Outcome]] = {trial: [] for trial in TRIALS}
     for trial in TRIALS:
         for index in range(count):

@@ -135,7 +135,11 @@ def _chart(evidence: Evidence, marks: list[Mark], low_ms: float, high_ms: float)
 
     x = WIDTH * (time_ms - first) / (last - first)
     panels = [_panel("Voltage", "V", x, samples[:, :3]), _panel("Current", "A", x, samples[:, 3:])]
-    ticks = [(place(ms), f"{ms:g}") for ms in MaxNLocator(10).tick_values(first, last) if first <= ms <= last]
+    ticks = [
+        (place(ms), f"{ms:g}")
+        for ms in MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(first, last)
+        if first <= ms <= last
+    ]
     placed: list[Mark] = []
     for mark in marks:
         crowded = bool(placed) and place(mark.at) - placed[-1].at < 110 and not placed[-1].row
@@ -215,7 +219,7 @@ def _mosaic(tiles: NDArray[np.float32], steps: list[str], signals: list[str]) ->
     picture = io.BytesIO()
     rows = framed.shape[0] * framed.shape[1]
     top = float(np.percentile(tiles, 99.5)) or 1.0
-    imsave(picture, framed.reshape(rows, -1), 0, top, "viridis", "png", metadata={"Software": None})
+    imsave(picture, framed.reshape(rows, -1), 0, top, "viridis", "png", metadata={"Software": "faultwatch"})
     uri = "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
     return Mosaic(uri, *((signals, steps) if wide else (steps, signals)))
 

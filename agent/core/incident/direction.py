@@ -81,6 +81,10 @@ def find_direction(
                 vote += 0.5 * _vote(v[0], i[0], v_error + leak, i_error)
             else:
                 vote *= 0.3
+    if not live and terminal.label != "ABCG":
+        # Between two phases and close by, the two sequences are equal, and the rotation cannot be told.
+        _, positive, negative = np.abs(to_sequence(volts))
+        vote *= _clearness(abs(positive - negative), v_error + 0.01 * level)
     if change is not None and live:
         vote += _energy_vote(change, period) * _clearness(float(np.abs(volts).max()), v_error + 0.002 * level)
     if abs(vote) < MIN_VOTE:

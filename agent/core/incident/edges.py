@@ -1,8 +1,9 @@
-"""Finds the sample at which a steady state begins or ends."""
+"""Dates a change to the sample, where the cycle-long phasors only say that there was one."""
 
 import numpy as np
 
-from faultwatch.agent.core.incident.phasors import Fitter, Samples, waveform
+from faultwatch.agent.core.history import History
+from faultwatch.agent.core.incident.phasors import Fitter, Floats, Samples, waveform
 
 # A sample belongs to the other state when it strays this far from the steady one. A sinusoid is
 # under 12% of its peak only within 7° of a zero, and a CT's tail after a fault is smaller still.
@@ -13,10 +14,12 @@ STRAY_SIGMAS = 2.0
 def settles_at(samples: Samples, fitter: Fitter, period: float) -> int:
     """The index from which (n, channels) of one unit keep to the steady state of their last cycle."""
     lead = len(samples) - fitter.length
+    if lead <= 0:
+        return 0
     steady = fitter(samples[lead:], lead)
     known = np.isfinite(steady.residual)
-    if lead <= 0 or not known.any():
-        return max(lead, 0)
+    if not known.any():
+        return lead
     expected = waveform(steady.phasors[known], period, 0, len(samples)) + steady.level[known]
     stray = np.nan_to_num(((samples[:, known] - expected) ** 2).sum(axis=1))
     noise = float((steady.residual[known] ** 2).sum())
@@ -26,6 +29,28 @@ def settles_at(samples: Samples, fitter: Fitter, period: float) -> int:
     return int(np.argmax(score)) + 1
 
 
-def departs_at(samples: Samples, fitter: Fitter, period: float) -> int:
-    """The index of the first sample that leaves the steady state of the first cycle."""
-    return len(samples) - settles_at(samples[::-1], fitter, period)
+class Edges:
+    """Looks at the history between two sample indexes. A witness is (6, k) weights that blend channels."""
+
+    def __init__(self, history: History, fitter: Fitter, period: float, ct_signs: Samples) -> None:
+        self._history, self._fitter, self._period, self._ct_signs = history, fitter, period, ct_signs
+
+    def _blend(self, start: int, stop: int, witness: Floats) -> Samples:
+        samples = self._history.read(start, stop)
+        samples[:, 3:] *= self._ct_signs
+        used = witness.any(axis=1)
+        return np.asarray(samples[:, used] @ witness[used], dtype=np.float32)
+
+    def settled(self, start: int, stop: int, witness: Floats) -> int:
+        """Where the state of the last cycle began."""
+        return start + settles_at(self._blend(start, stop, witness), self._fitter, self._period)
+
+    def departed(self, start: int, stop: int, witness: Floats) -> int:
+        """Where the state of the first cycle ended."""
+        start = max(start, stop - 10 * self._fitter.length)  # within what the history keeps
+        return stop - settles_at(self._blend(start, stop, witness)[::-1], self._fitter, self._period)
+
+    def is_blind(self, index: int, witness: Floats) -> bool:
+        """Whether a gap follows, in which an edge that was found at `index` may really lie."""
+        after = self._blend(index + 1, index + 1 + self._fitter.length // 3, witness)
+        return bool(np.isnan(after).mean() > 0.7)

@@ -28,6 +28,7 @@ DEAD_SHARE = 0.15  # a bus or line under this share of its later voltage was dea
 SILENT_SHARE_OF_LOAD = 0.03  # an open pole's CT shows less than this
 SILENT_SHARE_OF_FAULT = 0.01  # and its tail after a heavy fault less than this
 _CROSS_TALK = 0.003  # of the largest current: about what a recorder resolves
+_TORN_SHARE = 0.2  # of a phasor: a residual that noise and harmonics do not reach
 LOW_VOLTAGE = 0.7  # per unit; a phase under it is not in service
 MAX_SLIP = 0.025  # of the frequency; a line that rings down on its reactors is further off
 
@@ -58,6 +59,11 @@ class Cycle:
 
     def surge(self, closed: Mask) -> float:
         return float(self.surges.max(where=closed, initial=0.0))
+
+
+def channels(phases: Mask, currents: bool) -> Floats:
+    """The (6, k) weights that pick these phases' currents or voltages."""
+    return np.eye(6)[:, np.flatnonzero(phases) + 3 * currents]
 
 
 def _unbalance(phases: Phasors) -> float:
@@ -106,6 +112,11 @@ class Gauge:
             return None
         phasors: Phasors = np.where(self.present, fit.phasors * self._signs, 0)
         residual = np.where(self.present, fit.residual, 0)
+        if (
+            np.isnan(samples[:, self.present]).any()
+            and (residual > _TORN_SHARE * np.abs(phasors) + 2 * self._noise).sum() > 2
+        ):
+            return None  # the phase has jumped in a gap
         # A window that straddles a change leaves a large residual, which is no noise.
         noise = SIGMAS * self._fitter.noise_gain * np.minimum(residual, 1.5 * self._noise)
         volts: Phasors = phasors[:3] * complex(1 / self.nominal_volts)
@@ -130,8 +141,9 @@ class Gauge:
             dips=np.maximum(self._levels - np.abs(_LOOPS @ volts) - volts_noise, 0) * self._loops,
             surges=np.maximum(np.abs(amps - self.amps) - noise[3:], 0),
             silent=(sizes <= self._floor) & self.present[3:],
-            flowing=(sizes > 1.7 * self._floor)
-            & (sizes > 2 * residual[3:] - noise[3:] / self._fitter.noise_gain),
+            # Just above the floor, a current that is mostly not the fundamental is a CT's tail or pick-up.
+            flowing=sizes
+            > np.clip(2 * (residual[3:] - 1.5 * self._noise[3:]), 1.7 * self._floor, 5 * self._floor),
         )
 
     @property

@@ -54,12 +54,12 @@ def saturated_cts(samples: Samples, period: float, before: Samples) -> NDArray[n
     if len(samples) < max(period, 10):
         return np.zeros(3, bool)
     fundamental, harmonics, noise = _harmonics(samples, period)
-    usual = (
-        np.nan_to_num(_harmonics(before[-math.ceil(1.25 * period) :], period)[1][0])
-        if len(before) >= max(period, 10)
-        else np.zeros(6)
-    )
-    excess = np.nan_to_num(harmonics - 1.5 * usual - np.minimum(1.5 * noise, 0.5 * harmonics))
+    # The higher harmonics of saturation must not pass for noise, and hide it.
+    harmless = np.minimum(1.5 * noise, 0.5 * harmonics)
+    if len(before) >= max(period, 10):
+        _, usual, noise = _harmonics(before[-3 * math.ceil(period) :], period)
+        harmless = np.fmax(harmless, noise.mean(axis=0)) + np.nan_to_num(1.3 * usual.max(axis=0))
+    excess = np.nan_to_num(harmonics - harmless)
     fundamental = np.nan_to_num(fundamental)
     in_volts = excess[:, :3].max(axis=1) / np.maximum(fundamental[:, :3].max(axis=1), 1e-30)
     amps, load = fundamental[:, 3:], np.nan_to_num(np.abs(before[:, 3:])).max(initial=0)

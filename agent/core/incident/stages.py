@@ -5,75 +5,21 @@ A rule only makes a claim. The tracker adds a stage when the network's class bea
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from faultwatch.agent.core.events import Fault
-from faultwatch.agent.core.incident.gauge import LOW_VOLTAGE, Cycle, Gauge, Mask
+from faultwatch.agent.core.incident.episode import Episode, mask_of
+from faultwatch.agent.core.incident.gauge import LOW_VOLTAGE, Cycle, Gauge, Mask, channels
 from faultwatch.agent.core.incident.phasors import Floats, rotation
-from faultwatch.agent.core.judge import Verdict
-from faultwatch.models.spec import phases_of
 
-Cause = Literal["inception", "evolution", "reclose", "new_fault"]
-
-LOAD_AS_DIP = 0.15  # a change of current equal to the load weighs as much as this dip
 GONE_SHARE = 0.3  # of its greatest severity, under which a fault has been cleared
 BALANCED_SHARE = 0.15  # of its greatest unbalance, likewise
 JOIN_SHARE = 0.15  # of the fault current, by which a phase or the earth must gain to have joined
 JOIN_DIP = 0.2  # or, with no current to show it, per unit by which its voltage must fall
 LEAVE_SHARE = 0.3  # of its dip and its surge, under which a phase has left the fault
 RETURN_SHARE = 0.3  # of the fault's dip and current, which its return at reclose must reach
-_GROWING_STEPS = 4  # rises in a row, half a cycle apart: an abrupt change makes three at most
+SETTLED_AMPS = 0.4  # two cycles that differ by less both lie mostly within one state
 SATURATED = 0.25  # distortion above which a residual current may be the CT's own
-
-
-@dataclass(slots=True)
-class Episode:
-    """One stage of the fault, with the greatest effects that it has had so far."""
-
-    event: Fault
-    verdict: Verdict
-    cause: Cause
-    onset: int
-    end: int | None = None
-    cleared: bool = False  # rather than evolved
-    timed: bool = True  # false where `end` is not to be trusted
-    dip: float = 0.0
-    surge: float = 0.0
-    unbalanced_volts: float = 0.0
-    unbalanced_amps: float = 0.0
-    grown_at: int | None = None  # where a fault that kept growing had reached its full size
-    _rises: int = 0
-
-    @property
-    def phases(self) -> Mask:
-        return mask_of(self.event.label)
-
-    def note(self, gauge: Gauge, cycle: Cycle, closed: Mask) -> None:
-        volts, amps = gauge.unbalance(cycle)
-        self.dip = max(self.dip, cycle.dip(closed))
-        surge = cycle.surge(closed & ~cycle.silent)
-        if self._rises < _GROWING_STEPS:
-            self._rises = self._rises + 1 if surge > 1.04 * self.surge else 0
-        elif surge > 1.1 * self.surge:
-            self.grown_at = cycle.stop - gauge.cycle
-        self.surge = max(self.surge, surge)
-        self.unbalanced_volts = max(self.unbalanced_volts, volts)
-        self.unbalanced_amps = max(self.unbalanced_amps, amps)
-
-    def weigh(self, gauge: Gauge, volts: float, amps: float) -> float:
-        """One measure of a voltage in per unit and a current, in which the telling one prevails."""
-        scale = max(gauge.load / LOAD_AS_DIP, self.surge)
-        return math.hypot(volts, amps / scale if scale else 0.0)
-
-    def severity(self, gauge: Gauge, cycle: Cycle, closed: Mask) -> float:
-        """Of `cycle`, as a share of this stage's greatest."""
-        greatest = self.weigh(gauge, self.dip, self.surge)
-        return self.weigh(gauge, cycle.dip(closed), cycle.surge(closed)) / greatest if greatest else 0.0
-
-    def shows_in_current(self, gauge: Gauge) -> bool:
-        return self.weigh(gauge, 0.0, self.surge) > 0.25 * self.dip
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,18 +40,8 @@ class Claim:
         )
 
 
-def mask_of(label: str) -> Mask:
-    phases = phases_of(label)
-    return np.array([phase in phases for phase in "ABC"])
-
-
-def channels(phases: Mask, currents: bool) -> Floats:
-    """The (6, k) weights that pick these phases' currents or voltages."""
-    return np.eye(6)[:, np.flatnonzero(phases) + 3 * currents]
-
-
-def is_gone(gauge: Gauge, stage: Episode, first: Cycle, cycle: Cycle, closed: Mask) -> bool:
-    """Whether the fault is off in `cycle`. `first` is the stage's first."""
+def is_gone(gauge: Gauge, stage: Episode, cycle: Cycle, closed: Mask) -> bool:
+    """Whether the fault is off in `cycle`."""
     if not (stage.phases & closed).any() or stage.severity(gauge, cycle, closed) < GONE_SHARE:
         return True
     if not gauge.has_amps and not stage.phases.all() and np.abs(cycle.volts).max() < 0.1:
@@ -117,7 +53,7 @@ def is_gone(gauge: Gauge, stage: Episode, first: Cycle, cycle: Cycle, closed: Ma
         not stage.phases.all()
         and greatest > 0.3 * stage.weigh(gauge, stage.dip, stage.surge)
         and stage.weigh(gauge, *gauge.unbalance(cycle)) < BALANCED_SHARE * greatest
-        and _joining(gauge, stage, first, cycle) is None
+        and _joining(gauge, stage, stage.first or cycle, cycle) is None
     )
 
 
@@ -187,7 +123,7 @@ def spreads(gauge: Gauge, stage: Episode, old: Cycle, before: Cycle, now: Cycle)
         if claim and rule(gauge, stage, old, before):
             volts, amps = gauge.movement(before, now)
             if not claim.witness[:3].any():
-                return claim if amps < 0.4 else None
+                return claim if amps < SETTLED_AMPS else None
             # On voltages alone it must stand still at the system's frequency, as no ring-down does.
             return claim if volts < 0.08 and gauge.in_step(before, now) else None
     return None
@@ -246,7 +182,7 @@ def strikes(
     volts, amps = gauge.movement(before, now)
     if claim.witness[:3].any() and not gauge.in_step(before, now):
         return None
-    return claim if amps < 0.45 and (volts < 0.25 or not claim.witness[:3].any()) else None
+    return claim if amps < SETTLED_AMPS and (volts < 0.25 or not claim.witness[:3].any()) else None
 
 
 def overshadows(gauge: Gauge, stage: Episode, old: Cycle, before: Cycle, now: Cycle) -> Claim | None:
@@ -263,7 +199,7 @@ def overshadows(gauge: Gauge, stage: Episode, old: Cycle, before: Cycle, now: Cy
             or stage.weigh(gauge, cycle.dip(closed), cycle.surge(closed)) < 2 * level
         ):
             return None
-    if gauge.movement(before, now)[1] > 0.4 or not gauge.in_step(before, now):
+    if gauge.movement(before, now)[1] > SETTLED_AMPS or not gauge.in_step(before, now):
         return None
     return Claim(
         channels(gauge.present[3:], currents=True) if gauge.has_amps else channels(gauge.present[:3], False)

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faultwatch.agent.core.events import Ending
+from faultwatch.agent.core.incident.episode import Episode
 from faultwatch.agent.core.incident.evidence import Terminal
 from faultwatch.agent.core.incident.measure import STAGE_CYCLES, LeadIn, measure_before, measure_stage
-from faultwatch.agent.core.incident.phasors import Floats, Phasors, Samples, waveform
+from faultwatch.agent.core.incident.phasors import Floats, Phasors, Samples, to_sequence, waveform
 from faultwatch.agent.core.incident.poles import Spell
 from faultwatch.agent.core.incident.quality import clipped_samples, saturated_cts
 from faultwatch.agent.core.incident.recorder import Recorder
-from faultwatch.agent.core.incident.stages import Episode
 from faultwatch.agent.core.judge import Baseline
 from faultwatch.models.spec import CHANNELS, Residual
 
@@ -50,6 +50,13 @@ def channel_names(channels: NDArray[np.bool_]) -> tuple[str, ...]:
     return tuple(CHANNELS[index] for index in np.flatnonzero(channels))
 
 
+def _turns_acb(phasors: Phasors) -> bool:
+    """For a line that was dead: no fault makes the negative-sequence voltage the greater."""
+    group = phasors[:3] if np.isfinite(phasors[:3]).any() else phasors[3:]
+    _, positive, negative = np.abs(to_sequence(np.nan_to_num(group)))
+    return bool(negative > positive)
+
+
 class Survey:
     """Measures each stage against the one pre-fault state, and gathers the channels that were distorted."""
 
@@ -68,7 +75,9 @@ class Survey:
         self.saturated, self.clipped = np.zeros(6, bool), np.zeros(6, bool)
 
     def _read(self, start: int, stop: int) -> Samples:
-        return self._course.recorder.read(start, max(stop, start)) * self._signs
+        samples = self._course.recorder.read(start, max(stop, start))
+        samples *= self._signs
+        return samples
 
     def _saturated(self, samples: Samples, offset: int) -> NDArray[np.bool_]:
         if self.before is not None:
@@ -104,7 +113,7 @@ class Survey:
             during=settled.phasors,
             errors=settled.errors,
             frequency_hz=course.rate_hz / period,
-            acb=course.baseline.acb,
+            acb=course.baseline.acb if course.was_live else _turns_acb(settled.phasors),
             residual=course.residual,
             was_live=course.was_live,
             distorted=channel_names(distorted),

@@ -34,7 +34,8 @@ def _carried_over(line: Line, here: End) -> tuple[complex, complex]:
 
 def _lined_up(line: Line, here: End, there: End) -> End:
     turn = _carried_over(line, here)[0] / there.volts_before[1]
-    return End(*(phasors * turn / abs(turn) for phasors in there[:4]), there.volts_error, there.amps_error)
+    volts, amps, volts_before, amps_before = (phasors * turn / abs(turn) for phasors in there[:4])
+    return there._replace(volts=volts, amps=amps, volts_before=volts_before, amps_before=amps_before)
 
 
 def _less_shunt(end: End, siemens: complex) -> End:
