@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -101,21 +101,27 @@ def _live(second: Packets, seconds: int) -> Row:
         with subprocess.Popen([sys.executable, *command], stderr=subprocess.PIPE, text=True) as bridge:
             try:
                 os.sched_setaffinity(bridge.pid, [max(os.sched_getaffinity(0))])
+                with suppress(PermissionError):
+                    os.setpriority(os.PRIO_PROCESS, bridge.pid, -5)  # as its unit does
                 if not any("event=ready" in line for line in bridge.stderr or ()):
                     raise OSError("the bridge did not start")
                 idle_s, start_s = _cpu_s(bridge.pid), math.ceil(time.time())
                 play(wire, _repeated(second, start_s, seconds))
                 behind_s = time.time() - start_s - seconds
-                time.sleep(1)
+                sent, seen = len(second) * seconds, -1
+                while seen < (seen := len(frames)):
+                    time.sleep(1)
                 busy_s = _cpu_s(bridge.pid) - idle_s
             finally:
                 bridge.terminate()
-    sent = len(second) * seconds
+            last_line = bridge.communicate()[1].strip().rpartition("event=")[2]
     lost = sent - sum(len(block.samples) for _, _, block in frames)
     delay_ms = statistics.median(
         [at_s * 1e3 - block.time_ns / 1e6 for at_s, _, block in frames] or [math.nan]
     )
     note = f"{lost} of {sent} samples lost; a frame's first sample reaches a subscriber in {delay_ms:.1f} ms"
+    if lost:
+        note += f"; the bridge logged: {last_line}"
     if behind_s > 0.1:
         note += f"; the sender fell {behind_s:.1f} s behind"
     path = f"bridge, 1 s of {len(second) // RATE_HZ} streams at {RATE_HZ} packets/s"

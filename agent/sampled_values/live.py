@@ -94,9 +94,13 @@ class Bridge:
 
     def run(self, stop: threading.Event, notifier: Notifier) -> None:
         check_at = review_at = 0.0
+        caught_up = True
         try:
             while not stop.is_set():
-                caught_up = self._receive()
+                was_caught_up, caught_up = caught_up, self._receive()
+                if not (caught_up and was_caught_up):
+                    for feed in self._bus.feeds.values():
+                        feed.stream.catch_up(not caught_up)
                 self._send()
                 now = time.monotonic()
                 if now >= check_at:

@@ -10,11 +10,10 @@ _MAX_REMEMBERED = 4096
 
 
 def _matches(settings: StreamSettings, source: Source) -> bool:
-    app_id = int(settings.app_id, 16) if isinstance(settings.app_id, str) else settings.app_id
     return (
         settings.sv_id == source.sv_id
         and (settings.source_mac or source.source_mac).lower().replace("-", ":") == source.source_mac
-        and app_id in (None, source.app_id)
+        and (settings.app_id is None or int(settings.app_id, 16) == source.app_id)
     )
 
 

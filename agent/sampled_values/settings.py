@@ -6,7 +6,6 @@ from typing import Annotated
 import msgspec
 
 Role = Annotated[str, msgspec.Meta(pattern="^(va|vb|vc|ia|ib|ic)$")]
-AppId = Annotated[int, msgspec.Meta(ge=0, le=0xFFFF)]
 Hex = Annotated[str, msgspec.Meta(pattern="^(0[xX])?[0-9A-Fa-f]{1,4}$")]
 Mac = Annotated[str, msgspec.Meta(pattern=r"^([0-9A-Fa-f]{2}[:-]){5}[0-9A-Fa-f]{2}$")]
 Position = Annotated[int, msgspec.Meta(ge=1, le=255)]
@@ -17,7 +16,7 @@ class StreamSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
 
     sv_id: str
     source_mac: Mac | None = None
-    app_id: AppId | Hex | None = None  # text is hexadecimal even without 0x, as in an SCL file
+    app_id: Hex | None = None  # hexadecimal even without 0x, as in an SCL file
     channels: Annotated[dict[Role, Position], msgspec.Meta(min_length=1)] | None = None  # 1-based
 
 

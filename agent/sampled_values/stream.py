@@ -18,7 +18,7 @@ REORDER_S = 0.01  # how long a missing sample is waited for
 _LATE_S = 0.1  # an unseen sample further behind than this means that the counter has jumped
 _SLACK_S = 0.05  # by which the counter and the arrival times may disagree about a gap
 _PAUSE_S = 0.25  # after a longer pause the counter alone cannot tell ahead from behind
-_CATCH_UP_S = 0.05  # samples that waited for the rate leave in longer runs, so as not to flood a broker
+_CATCH_UP_S = 0.05
 _RELEARN_S = 3  # two jumps within this much signal suggest a wrong rate
 
 
@@ -75,6 +75,10 @@ class Stream:
         elif self._finder.add(sample):
             self._settle_rate(self._finder)
 
+    def catch_up(self, behind: bool) -> None:
+        """Samples that are late anyway leave in longer runs, which cost less all the way to the agent."""
+        self._run_length = max(1, round(self.rate.hz * max(self._block_s, _CATCH_UP_S * behind)))
+
     def pause(self) -> None:
         """Nothing is arriving: pass on whatever does not wait for the rate."""
         while self._waiting:
@@ -95,13 +99,13 @@ class Stream:
             return
         self._finder = None
         self._begin(rate)
-        self._run_length = round(rate.hz * max(self._block_s, _CATCH_UP_S))
+        self.catch_up(True)
         for sample in finder.held:
             if sample[1] < rate.modulus:
                 self.push(sample)
             else:
                 self.counts.strays += 1
-        self._run_length = max(1, round(self.rate.hz * self._block_s))
+        self.catch_up(False)
 
     def _take(self, sample: Sample) -> None:
         run = self._run

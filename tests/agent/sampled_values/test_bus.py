@@ -124,7 +124,7 @@ def test_a_replacement_unit_takes_over_the_bay():
 def test_twins_are_told_apart_by_configuration():
     settings = configured(
         north={"sv_id": "MU01", "source_mac": "02-00-00-00-00-02"},
-        south={"sv_id": "MU01", "source_mac": "02:00:00:00:00:01", "app_id": 0x4000},
+        south={"sv_id": "MU01", "source_mac": "02:00:00:00:00:01", "app_id": "0x4000"},
         west={"sv_id": "MU01", "app_id": "4001"},
     )
     assert firsts(Heard(merged(FIRST, SECOND_UNIT), settings)) == {"north": 5000, "south": 0}
@@ -160,7 +160,7 @@ def test_the_configuration_is_read_as_engineers_write_it(tmp_path):
     path = tmp_path / "config.yaml"
     path.write_text("bridge:\n  streams:\n    line-7: {sv_id: 0101, app_id: 0x4001, channels: {ia: 2}}\n")
     stream = load_config(path).bridge.streams["line-7"]
-    assert stream == StreamSettings(sv_id="0101", app_id=0x4001, channels={"ia": 2})
+    assert stream == StreamSettings(sv_id="0101", app_id="0x4001", channels={"ia": 2})
     path.write_text("bridge:\n  streams:\n    line-7: {sv_id: a, channels: {in: 4}}\n")
     with pytest.raises(UsageError, match="channels"):
         load_config(path)

@@ -80,6 +80,21 @@ def test_frames_wait_for_a_broker_that_is_away(wire, linked_broker, start_bridge
     assert numbers(blocks_of(frames, "line-7")) == list(range(1440))
 
 
+def test_a_bridge_that_was_held_up_catches_up_in_longer_frames(wire, linked_broker, start_bridge):
+    bridge = start_bridge()
+    packets = now(traffic(1, 0.9))
+    with received_frames(linked_broker.port) as frames:
+        play(wire, packets[:1000])
+        eventually(lambda: count(frames) > 0)
+        bridge.process.send_signal(signal.SIGSTOP)
+        play(wire, packets[1000:])
+        bridge.process.send_signal(signal.SIGCONT)
+        eventually(lambda: count(frames) == 4800)
+    blocks = blocks_of(frames, "MU01")
+    assert numbers(blocks) == list(range(4800))
+    assert len([block for block in blocks if len(block.samples) == 240]) > 10
+
+
 @needs_mosquitto
 @pytest.mark.parametrize("own_login", [True, False])
 def test_it_uses_its_own_login_and_reports_a_denial(wire, linked_broker, start_bridge, tmp_path, own_login):
