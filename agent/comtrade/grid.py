@@ -1,6 +1,7 @@
 """Puts a record's waveforms on one even rate, so that a change of rate cannot look like an event."""
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from faultwatch.agent.errors import InputError
 _SLOWEST_HZ = 0.9 * MIN_RATE_HZ
 _MOST_GROWTH = 8  # of the sample count, when slower segments are brought up to the fastest rate
 _ON_TIME_S = 1.5e-6  # stamps are rounded to microseconds
-_NODES = 4  # cubic: 0.2% error at 12 samples a cycle, and a step rings for one sample only
+_NODES = 5
+_MOST_NOISE_GAIN = 3.0
 
 
 class Run(NamedTuple):
@@ -51,19 +53,31 @@ def _common_rate(record: Record, steps_s: NDArray[np.float64]) -> float:
     return float(min(rate_hz, _MOST_GROWTH / steps_s.mean()))
 
 
-def _interpolate(
-    times: NDArray[np.float64], values: NDArray[np.float32], at: NDArray[np.float64]
-) -> NDArray[np.float32]:
-    """Lagrange interpolation of `values` (n, channels), taken at rising `times`."""
-    base = np.clip(np.searchsorted(times, at) - _NODES // 2, 0, len(times) - _NODES)
-    nodes = [times[base + k] for k in range(_NODES)]
-    out = np.zeros((len(at), values.shape[1]), np.float32)
-    for k, node in enumerate(nodes):
-        weight = np.ones(len(at))
-        for other in nodes[:k] + nodes[k + 1 :]:
-            weight *= (at - other) / (node - other)
-        out += weight.astype(np.float32)[:, None] * values.take(base + k, axis=0)
-    return out
+def _weights(
+    times: NDArray[np.float64], at: NDArray[np.float64], frequency_hz: float
+) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """For each of `at`, the first of the nearest rising `times`, and their weights, (_NODES, len(at)).
+
+    This is Gauss's trigonometric interpolation: exact for an offset, the fundamental and its second
+    harmonic. So a steady wave keeps its shape at any rate, and a step rings for two samples only.
+    """
+    after = np.clip(np.searchsorted(times, at), 1, len(times) - 1)
+    base = np.clip(after - _NODES + 2, 0, len(times) - _NODES)
+    angles = (np.pi * frequency_hz * (times[base + np.arange(_NODES)[:, None]] - at)).astype(np.float32)
+    sines = np.sin(angles)
+    weights = np.ones((_NODES, len(at)), np.float32)
+    for one, other in combinations(range(_NODES), 2):
+        apart = np.sin(angles[other] - angles[one])
+        weights[one] *= sines[other] / apart
+        weights[other] *= sines[one] / -apart
+    # Where the rate changes, bunched samples would magnify their noise. There a sine through two will do.
+    wild = np.flatnonzero(~(np.abs(weights).sum(axis=0) < _MOST_NOISE_GAIN))
+    right = after[wild] - base[wild]
+    before, beyond = 2 * angles[right - 1, wild], 2 * angles[right, wild]
+    weights[:, wild] = 0
+    weights[right - 1, wild] = np.sin(beyond) / np.sin(beyond - before)
+    weights[right, wild] = np.sin(before) / np.sin(before - beyond)
+    return base, weights
 
 
 class Grid:
@@ -71,6 +85,7 @@ class Grid:
 
     def __init__(self, record: Record) -> None:
         self.record = record
+        self._frequency_hz = record.header.frequency_hz if 45 < record.header.frequency_hz < 65 else 55.0
         timing = record.timing
         if timing.times_s is None:
             found_hz, spans = timing.rate_hz, [(0, timing.count)]
@@ -111,10 +126,17 @@ class Grid:
         ends = at[[0, -1]]
         low, high = ends * timing.rate_hz if timing.times_s is None else np.searchsorted(timing.times_s, ends)
         first, stop = max(run.first, int(low) - 2 * _NODES), min(run.stop, int(high) + 2 * _NODES)
+        values = self.record.analog[first:stop].take(columns, axis=1)
+        out = np.zeros((len(at), len(columns)), np.float32)
+        # Away from a run's ends, an even rate only shifts: the same weights serve every sample.
+        shifts = run.on_grid and run.first < first and stop < run.stop
         with np.errstate(all="ignore"):
-            return _interpolate(
-                self._times(first, stop), self.record.analog[first:stop].take(columns, axis=1), at
-            )
+            times = self._times(first, first + 4 * _NODES if shifts else stop)
+            base, weights = _weights(times, at[:1] if shifts else at, self._frequency_hz)
+            for k, weight in enumerate(weights):
+                nodes = values[base[0] + k :][: len(at)] if shifts else values.take(base + k, axis=0)
+                out += weight[:, None] * nodes
+        return out
 
     def pieces(self, columns: Sequence[int], size: int) -> Iterator[tuple[float, NDArray[np.float32]]]:
         """Up to `size` samples at a time, free of skew: seconds from the start, and (n, columns)."""

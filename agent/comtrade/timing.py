@@ -77,7 +77,9 @@ def _from_segments(rates: list[tuple[float, int]], header: Header, rows: Rows) -
     if 2 * np.count_nonzero(agree) <= len(agree):
         return _uneven(nominal)
     if (steps > 0).all():
-        return _uneven(steps)
+        # Stamps are rounded. Where the rates tell the same story, they tell it exactly.
+        exact = np.where(np.abs(steps - nominal) < header.stamp_unit_s, nominal, steps)
+        return _uneven(exact if np.abs(np.cumsum(exact - steps)).max() <= 2 * header.stamp_unit_s else steps)
     # The stamps run backwards somewhere. They still show which segments do not join.
     joints = np.unique(ends[(ends > 0) & (ends < count)])
     return _uneven(nominal, joints[~agree[joints - 1]])

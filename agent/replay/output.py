@@ -19,8 +19,8 @@ CSV_COLUMNS = (
     *("second_opinion", "missing", "reason", "direction", "distance_km", "duration_ms", "reclose"),
     *("ia_rms_amps", "ib_rms_amps", "ic_rms_amps", "channels", "incident", "id", "message"),
 )
-_TABLE = "{:<23}  {:<22}  {:>8}  {:<13}  {:>5}  {:<9}  {:>7}  {:>7}  {:>7}  {}"
-_TITLES = ("Time (UTC)", "Bay", "At (s)", "Verdict", "Conf.", "Direction", "km", "ms", "Amps", "Record")
+_TABLE = "{:<23}  {:>8}  {:<13}  {:>5}  {:<9}  {:>6}  {:>5}  {:>6}  {:<16}  {}"
+_TITLES = ("Time (UTC)", "At (s)", "Verdict", "Conf.", "Direction", "km", "ms", "Amps", "Bay", "Record")
 
 
 def _spelled(channels: dict[str, int]) -> str:
@@ -77,7 +77,6 @@ class Table:
         remarks += [f"without {row['missing']}"] if row.get("missing") else []
         return _TABLE.format(
             (row.get("time") or "-")[:23].replace("T", " "),
-            row["bay"],
             figure(row.get("inception_s"), ".4f"),
             verdict + (f" stage {row['stage']}" if row.get("stage", 1) > 1 else ""),
             figure(row.get("confidence"), ".2f"),
@@ -85,6 +84,7 @@ class Table:
             figure(row.get("distance_km"), ".1f"),
             figure(row.get("duration_ms"), ".0f"),
             figure(amps, ".0f" if (amps or 0) >= 100 else ".3g"),
+            row["bay"],
             row["record"] + (f"  ({'; '.join(remarks)})" if remarks else "") + "\n",
         )
 

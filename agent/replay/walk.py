@@ -45,6 +45,14 @@ def _without_companions(names: Sequence[str]) -> Iterator[str]:
     return (n for n in names if not (n.lower().endswith(_COMPANIONS) and n[:-4].lower() in stems))
 
 
+def _wanted(entry: os.DirEntry[str]) -> bool:
+    if entry.name.startswith("."):
+        return False
+    # A capture may have any name: tcpdump numbers its files after the suffix.
+    named = entry.name.lower().endswith((*_RECORDS, *_CAPTURES, ".dat"))
+    return named or entry.is_dir() or is_capture(Path(entry.path))
+
+
 def _walk(folder: str, above: frozenset[str]) -> Iterator[str | RecordError]:
     real = os.path.realpath(folder)
     if real in above:  # a link back up the tree
@@ -52,10 +60,7 @@ def _walk(folder: str, above: frozenset[str]) -> Iterator[str | RecordError]:
     try:
         with os.scandir(folder) as entries:
             names = sorted(
-                entry.name + os.sep if entry.is_dir() else entry.name
-                for entry in entries
-                if not entry.name.startswith(".")
-                and (entry.is_dir() or entry.name.lower().endswith((*_RECORDS, *_CAPTURES, ".dat")))
+                entry.name + os.sep if entry.is_dir() else entry.name for entry in entries if _wanted(entry)
             )
     except OSError as error:
         yield RecordError(folder, f"cannot list the folder: {error.strerror}")

@@ -36,14 +36,20 @@ def test_a_change_of_rate_leaves_no_mark():
     times_s, rates = segments((800, 80), (6400, 640), (1600, 160))
     origin, blocks = blocks_of(record_bytes(quiet(times_s), times_s=times_s, rates=rates))
     assert [block.rate_hz for block in blocks] == [6400]
-    assert worst_error(origin, blocks) < 1e-3
+    assert worst_error(origin, blocks) < 3e-4
+
+
+def test_a_change_of_rate_does_not_magnify_noise():
+    times_s, rates = segments((800, 80), (20_000, 2000), (800, 80))
+    noise = np.random.default_rng(0).uniform(-0.01, 0.01, (len(times_s), 6)) * np.abs(HEALTHY)
+    assert worst_error(*blocks_of(record_bytes(quiet(times_s) + noise, times_s=times_s, rates=rates))) < 0.03
 
 
 def test_a_rate_that_follows_the_frequency_is_made_even():
     times_s = np.cumsum(np.linspace(1 / 600, 1 / 570, 300)) - 1 / 600
     origin, blocks = blocks_of(record_bytes(quiet(times_s), times_s=times_s, rates=[]))
     assert [block.rate_hz for block in blocks] == [600]
-    assert worst_error(origin, blocks) < 4e-3
+    assert worst_error(origin, blocks) < 3e-4
 
 
 @pytest.mark.parametrize("late", [0, 1])
@@ -53,13 +59,15 @@ def test_a_slow_trend_is_left_out_whichever_side_owns_the_joint(late):
     samples[320 - late : 340 - late] = np.abs(HEALTHY) / 2**0.5
     origin, blocks = blocks_of(record_bytes(samples, times_s=times_s, rates=rates))
     assert len(blocks) == 2
-    assert worst_error(origin, blocks) < 1e-3
+    assert worst_error(origin, blocks) < 3e-4
 
 
-def test_skew_is_taken_out():
+@pytest.mark.parametrize("count", [400, 40_000])
+def test_skew_is_taken_out(count):
+    times_s = np.arange(count) / 1600
     skews_us = [0, 100, 200, 300, 400, 500]
-    samples = np.column_stack([quiet(TIMES_S + skew * 1e-6)[:, k] for k, skew in enumerate(skews_us)])
-    assert worst_error(*blocks_of(record_bytes(samples, skews_us=skews_us))) < 1e-3
+    samples = np.column_stack([quiet(times_s + skew * 1e-6)[:, k] for k, skew in enumerate(skews_us)])
+    assert worst_error(*blocks_of(record_bytes(samples, times_s=times_s, skews_us=skews_us))) < 3e-4
 
 
 def test_small_blocks_hold_the_same_samples():

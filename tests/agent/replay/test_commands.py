@@ -1,0 +1,190 @@
+import csv
+import io
+import json
+import os
+import pty
+import subprocess
+import sys
+import tracemalloc
+import zipfile
+
+import pytest
+
+from faultwatch.agent.cli.main import main
+from faultwatch.agent.replay.walk import find_files
+from tests.support.broker import FAULTWATCH
+from tests.support.records import FAULT, QUIET, TIMES_S, fault_wave, record_bytes, save_record
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        return main([str(argument) for argument in arguments]), *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def archive(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = tmp_path / "archive"
+    save_record(folder / "b/1.cfg", station="=HYPERLINK(1)")
+    save_record(folder / "b/2.CFG", QUIET)
+    (folder / "a.cff").write_bytes(b"no record")
+    (folder / "notes.txt").write_text("not a record")
+    with zipfile.ZipFile(folder / "c.zip", "w") as bundle:
+        for phase in (1, 2):
+            bundle.writestr(f"{phase}.cff", record_bytes(fault_wave(TIMES_S, phase)))
+    return "archive"
+
+
+def test_a_table_with_a_summary_and_one_line_for_the_bad_file(run, archive):
+    status, out, err = run("replay", archive, "--jobs", 1)
+    _, first, quiet, second, third, summary = out.splitlines()
+    assert first.split()[:4] == ["2021-03-04", "09:26:53.350", "0.1000", "AG"]
+    assert first.split()[-2:] == ["HYPERLINK-1", "archive/b/1.cfg"]
+    assert ("no event" in quiet, " BG " in second, third.endswith("archive/c.zip/2.cff")) == (True,) * 3
+    assert summary.startswith("5 records: 3 with faults, 0 with disturbances only, 1 quiet, 1 refused.")
+    assert (status, len(err.splitlines())) == (1, 1)
+    assert err.startswith("archive/a.cff: refused: a.cff is not a COMTRADE")
+
+
+def test_json_lines_are_the_same_from_one_process_and_from_several(run, archive):
+    _, out, _ = run("replay", archive, "--json", "--jobs", 1)
+    several = subprocess.run([*FAULTWATCH, "replay", archive, "--json", "--jobs", "3"], capture_output=True)
+    assert (several.returncode, several.stdout.decode()) == (1, out)
+    error, *events = map(json.loads, out.splitlines())
+    assert (list(error), error["record"]) == (["kind", "record", "message"], "archive/a.cff")
+    assert [event["class"] for event in events if event["kind"] == "report"] == ["AG", "BG", "CG"]
+    assert not any(event["test"] for event in events)
+
+
+def test_a_station_that_starts_like_a_formula_stays_text(run, archive):
+    rows = list(csv.DictReader(io.StringIO(run("replay", archive, "--csv", "--jobs", 1)[1])))
+    assert [row["kind"] for row in rows] == ["error", "fault", "quiet", "fault", "fault"]
+    assert (rows[1]["station"], rows[1]["class"], rows[1]["direction"]) == ("'=HYPERLINK(1)", "AG", "forward")
+    assert float(rows[1]["ia_rms_amps"]) == pytest.approx(3750, rel=0.05)
+
+
+def test_a_name_that_is_no_text_does_not_break_the_output(run, tmp_path):
+    (tmp_path / os.fsdecode(b"\xff\x1b[2J\n.cff")).write_bytes(record_bytes())
+    status, out, _ = run("replay", tmp_path, "--json")
+    assert (status, {json.loads(line)["record"].isprintable() for line in out.splitlines()}) == (0, {True})
+
+
+def test_events_reach_the_broker_flagged_as_tests(run, tmp_path, broker, consumer):
+    _, out, _ = run(
+        "replay", save_record(tmp_path / "r.cfg"), "--json", "--broker", broker.url, "--bay", "b1"
+    )
+    assert consumer.wait(lambda: consumer.on("report"), 30)
+    (fault,) = consumer.on("fault", bay="b1")
+    assert fault["test"]
+    assert fault in map(json.loads, out.splitlines())
+
+
+def test_pages_are_written_for_each_incident(run, archive, tmp_path):
+    run("replay", archive, "--report", tmp_path / "pages", "--jobs", 1)
+    pages = {page.name for page in (tmp_path / "pages").glob("*.html")} - {"index.html"}
+    assert len(pages) == 3
+    assert all(name in (tmp_path / "pages/index.html").read_text() for name in pages)
+
+
+def test_a_record_whose_far_end_never_comes_is_still_reported_once_for_each_copy(run, tmp_path):
+    line = "{length_km: 50, r1_ohm_per_km: 0.03, x1_ohm_per_km: 0.33, r0_ohm_per_km: 0.2, x0_ohm_per_km: 1}"
+    (tmp_path / "c.yaml").write_text(f"bays: {{near: {{station: North, remote_bay: far, line: {line}}}}}")
+    paths = [str(save_record(tmp_path / name)) for name in ("1.cfg", "2.cfg")]
+    _, out, _ = run("replay", *paths, "--json", "--config", tmp_path / "c.yaml", "--jobs", 1)
+    reports = [event for event in map(json.loads, out.splitlines()) if event["kind"] == "report"]
+    assert [(report["bay"], report["record"]) for report in reports] == [("near", path) for path in paths]
+
+
+@pytest.mark.parametrize(
+    "option", [("--channels", "vx=1"), ("--bay", "a/b"), ("--jobs", "0"), ("--model", "absent.onnx")]
+)
+def test_wrong_usage_is_status_2(run, archive, option):
+    status, out, err = run("replay", archive, *option)
+    assert (status, out, len(err.splitlines())) == (2, "", 1)
+
+
+def test_a_capture_is_replayed_and_inspected(run, shared):
+    capture = shared / "sv/normal_traffic.cap"
+    status, out, _ = run("replay", capture)
+    assert (status, "1 quiet" in out) == (0, True)
+    assert "4800" in run("inspect", capture)[1].replace(",", "")
+
+
+def test_memory_does_not_grow_with_the_number_of_files(tmp_path, monkeypatch):
+    def peak(count):
+        folder = tmp_path / str(count)
+        folder.mkdir()
+        for number in range(count):
+            (folder / f"{number}.cff").write_bytes(record)
+        tracemalloc.start()
+        main(["replay", str(folder), "--json", "--jobs", "1"])
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    record = record_bytes()
+    with (tmp_path / "out").open("w") as out:
+        monkeypatch.setattr(sys, "stdout", out)
+        peak(1)
+        assert peak(100) < peak(20) + 400_000  # the samples of 80 records alone are twice that
+
+
+def test_the_walk_is_ordered_counts_a_pair_once_and_survives_a_loop(tmp_path):
+    for name in (
+        "b/r.cfg",
+        "b/r.DAT",
+        "b/r.hdr",
+        "a.CFF",
+        "b/lone.dat",
+        ".hidden.cff",
+        "c.pcap",
+        "empty/x.txt",
+    ):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "d.pcap1").write_bytes(bytes.fromhex("d4c3b2a1"))
+    (tmp_path / "b/up").symlink_to(tmp_path)
+    found = [os.path.relpath(path, tmp_path) for path in find_files([str(tmp_path)])]
+    assert found == ["a.CFF", "b/lone.dat", "b/r.cfg", "c.pcap", "d.pcap1"]
+    assert list(find_files(["r.DAT", "r.cfg", "r.hdr", "r.cfg"])) == ["r.cfg"]
+    assert "holds no" in str(*find_files([str(tmp_path / "empty")]))
+
+
+SLOW_RUN = """
+import time
+from faultwatch.agent.replay.console import Console
+with Console(lambda: 4) as console:
+    time.sleep(0.6)
+    console.advance()
+"""
+
+
+def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not():
+    screen, terminal = pty.openpty()
+    subprocess.run([sys.executable, "-c", SLOW_RUN], stderr=terminal, check=True)
+    assert b"1/4 files" in os.read(screen, 1000)
+    os.close(screen)
+    os.close(terminal)
+    assert subprocess.run([sys.executable, "-c", SLOW_RUN], capture_output=True).stderr == b""
+
+
+def test_inspect_shows_the_mapping_the_phasors_and_the_wiring(run, tmp_path):
+    status, out, _ = run("inspect", save_record(tmp_path / "r.cfg", FAULT * [1, 1, 1, 1, 1, -1]))
+    words = " ".join(out.split())
+    assert status == 0
+    for text in (
+        "Sample rate 1600 Hz",
+        "Duration 0.249375 s, 400 samples",
+        "--channels va=1,vb=2,vc=3,ia=4,ib=5,ic=6",
+        "vb 63639.6 V -120.0 deg",
+        "ic (channel 6, IC) looks reversed",
+    ):
+        assert text in words
+
+
+def test_inspect_lists_the_channels_of_a_record_that_it_cannot_map(run, tmp_path):
+    status, out, err = run("inspect", save_record(tmp_path / "r.cfg", FAULT[:, :1], ["Shaft speed,,,rpm"]))
+    assert (status, "Shaft speed" in out, "--channels" in err) == (1, True, True)
