@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def _starting() -> Iterator[None]:
-    """Imports make no garbage, yet searching them for it, now and at exit, is a fifth of a short run."""
+    """Imports make no garbage, yet searching them for it, now and at exit, slows a short run."""
     gc.disable()
     try:
         yield
