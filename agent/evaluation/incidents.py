@@ -67,6 +67,13 @@ class Outcome(NamedTuple):
         return found == [(number, stage.label) for number, stage in enumerate(self.truth.stages, 1)]
 
     @property
+    def reclose_right(self) -> bool:
+        expected = None
+        if self.truth.reclosed_s is not None:
+            expected = "failed" if len(self.truth.stages) > 1 else "successful"
+        return self.alone is not None and self.alone.reclose == expected
+
+    @property
     def duration_right(self) -> bool:
         stages = self.truth.stages
         end_s = stages[self.incident.evolves_to is not None].end_s
@@ -145,6 +152,7 @@ def score(outcomes: dict[Trial, list[Outcome]]) -> list[Figure]:
         _share("Distance within its uncertainty", covered, None),
         _share("Duration within a quarter cycle", [outcome.duration_right for outcome in sequence], 98),
         _share("Stage sequence right", [outcome.stages_right for outcome in sequence], 98),
+        _share("Reclose outcome right", [outcome.reclose_right for outcome in sequence], None),
         _share("No stage added by a trip", [len(outcome.faults) <= 1 for outcome in low + high], 100),
     ]
 

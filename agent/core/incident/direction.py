@@ -22,7 +22,7 @@ _VT_ERROR = 0.0005  # of the voltage: a change smaller than this is within what 
 
 def _clearness(size: float, error: float) -> float:
     """From 0, for a quantity that is lost in its error, to 1."""
-    return size**2 / (size**2 + (3 * error) ** 2) if size else 0.0
+    return 1 / (1 + (2.5 * error / size) ** 4) if size else 0.0
 
 
 def _vote(volts: complex, amps: complex, volts_error: float, amps_error: float) -> float:
@@ -41,10 +41,29 @@ def _energy_vote(change: Floats, period: float) -> float:
     return -math.tanh(2 * stored / scale) if scale else 0.0
 
 
-def _whole(phasors: Phasors) -> Phasors | None:
-    """(3,) with a phase that has no CT or VT taken as what the other two leave."""
-    absent = np.isnan(phasors)
-    return None if absent.sum() > 1 else np.where(absent, -np.nansum(phasors), phasors)
+def _by_sequences(
+    terminal: Terminal, delta: Phasors, errors: tuple[float, float], offset_ohm: complex
+) -> float:
+    """From all six channels. `delta` is their change or, with no healthy state before, the whole."""
+    v, i = to_sequence(delta.reshape(2, 3).T, terminal.acb).T
+    v_error, i_error = errors
+    live = terminal.was_live
+    if terminal.label == "ABCG":
+        # With nothing to take away, the impedance seen is that of the way to the fault.
+        return _vote(v[1] - offset_ohm * i[1], i[1], *errors) if live else -_vote(v[1], i[1], *errors)
+    if not live:  # uneven ratio errors turn a little of the positive sequence into the others
+        v_error += 0.003 * abs(v[1])
+    vote = _vote(v[2] - offset_ohm * i[2], i[2], v_error, i_error)
+    if terminal.label.endswith("G") and terminal.residual == "measured":
+        if abs(v[0]) < 8 * abs(v[2]):
+            vote += 0.5 * _vote(v[0], i[0], v_error, i_error)
+        else:
+            # A network that is not solidly earthed is no inductor in the zero sequence. Only its
+            # earthing, which lies behind a forward fault, takes much active power.
+            active = _vote(v[0] * NETWORK_ANGLE, i[0], v_error, i_error)
+            vote = 0.3 * vote + (active if active > 0.2 else 0.0)
+    # Close to a fault between two phases the two sequences are equal, and do not show the rotation.
+    return vote if live else vote * _clearness(abs(abs(v[1]) - abs(v[2])), 2 * v_error)
 
 
 def find_direction(
@@ -53,40 +72,29 @@ def find_direction(
     """`forward`, `reverse`, or the reason for neither. `change` is the first cycle less the pre-fault one."""
     live = terminal.before is not None and terminal.was_live
     delta = terminal.during - terminal.before if terminal.before is not None and live else terminal.during
-    volts, amps = _whole(delta[:3]), _whole(delta[3:])
-    if volts is None or amps is None:
+    phases = np.flatnonzero(np.isfinite(delta).reshape(2, 3).all(axis=0))
+    if len(phases) < 2 or (len(phases) == 2 and not live):
         return "it takes both voltages and currents"
-    v, i = to_sequence(volts, terminal.acb), to_sequence(amps, terminal.acb)
-    level = float(np.nanmax(np.abs(terminal.during[:3])))
-    v_error = math.hypot(float(np.nanmax(terminal.errors[:3])), _VT_ERROR * level)
-    i_error = math.hypot(float(np.nanmax(terminal.errors[3:])), 0.005 * float(np.abs(amps).max()))
-    if line is not None:
-        # A fault behind shows at least the line's impedance, so a stiff bus can be told from it.
-        v[1:] -= 0.3 * line.length_km * complex(line.r1_ohm_per_km, line.x1_ohm_per_km) * i[1:]
+    volts, amps = delta[phases], delta[phases + 3]
+    level = float(np.abs(terminal.during[phases]).max())
+    v_error = math.hypot(float(terminal.errors[phases].max()), _VT_ERROR * level)
+    i_error = math.hypot(float(terminal.errors[phases + 3].max()), 0.005 * float(np.abs(amps).max()))
+    # A fault behind shows at least the line's impedance, so a stiff bus can be told from it.
+    offset_ohm = 0.3 * line.length_km * complex(line.r1_ohm_per_km, line.x1_ohm_per_km) if line else 0j
 
-    if terminal.label == "ABCG":
-        # With no healthy state to take away, the impedance seen is that of the way to the fault.
-        vote = (
-            _vote(v[1], i[1], v_error, i_error)
-            if live
-            else -_vote(to_sequence(volts, terminal.acb)[1], i[1], v_error, i_error)
-        )
+    if len(phases) == 3:
+        vote, seen = _by_sequences(terminal, delta, (v_error, i_error), offset_ohm), np.eye(6)
     else:
-        # Uneven ratio errors turn a little of the positive sequence into the others.
-        leak = 0.0 if live else 0.003 * level
-        vote = _vote(v[2], i[2], v_error + leak, i_error)
-        if terminal.label.endswith("G") and terminal.residual == "measured" and np.isfinite(delta).all():
-            # An unearthed or resonant network is no inductor in the zero sequence: the energy decides.
-            if abs(v[0]) < 8 * abs(v[2]):
-                vote += 0.5 * _vote(v[0], i[0], v_error + leak, i_error)
-            else:
-                vote *= 0.3
-    if not live and terminal.label != "ABCG":
-        # Between two phases and close by, the two sequences are equal, and the rotation cannot be told.
-        _, positive, negative = np.abs(to_sequence(volts))
-        vote *= _clearness(abs(positive - negative), v_error + 0.01 * level)
+        # Two phases give one loop that is free of the earth's current, and blind to the third phase.
+        seen = np.zeros((6, 6))
+        seen[phases, 0] = seen[phases + 3, 3] = 1, -1
+        volts, amps = (delta[phases + group] @ [[1], [-1]] for group in (0, 3))
+        if not any("ABC"[phase] in terminal.label for phase in phases):
+            return "the faulted phase has no CT or VT"
+        vote = _vote(volts[0] - offset_ohm * amps[0], amps[0], 2 * v_error + 0.002 * level, 2 * i_error)
     if change is not None and live:
-        vote += _energy_vote(change, period) * _clearness(float(np.abs(volts).max()), v_error + 0.002 * level)
+        clearness = _clearness(float(np.abs(volts).max()), v_error + 0.002 * level)
+        vote += _energy_vote(change @ seen, period) * clearness
     if abs(vote) < MIN_VOTE:
         return "the changes of voltage and current are too small, or disagree"
     return "forward" if vote > 0 else "reverse"

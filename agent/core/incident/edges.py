@@ -3,6 +3,7 @@
 import numpy as np
 
 from faultwatch.agent.core.history import History
+from faultwatch.agent.core.incident.gauge import Mask
 from faultwatch.agent.core.incident.phasors import Fitter, Floats, Samples, waveform
 
 # A sample belongs to the other state when it strays this far from the steady one. A sinusoid is
@@ -49,6 +50,24 @@ class Edges:
         """Where the state of the first cycle ended."""
         start = max(start, stop - 10 * self._fitter.length)  # within what the history keeps
         return stop - settles_at(self._blend(start, stop, witness)[::-1], self._fitter, self._period)
+
+    def crossed(self, start: int, stop: int, phases: Mask) -> int | None:
+        """Where the last of `phases` came to be more like the last cycle than the first."""
+        samples, length = self._history.read(start, stop), self._fitter.length
+        first, last = (
+            self._fitter(samples[:length], 0),
+            self._fitter(samples[-length:], len(samples) - length),
+        )
+        strays = [
+            (samples - waveform(fit.phasors, self._period, 0, len(samples)) - fit.level) ** 2
+            for fit in (first, last)
+        ]
+        # A channel counts by how clearly it tells the two apart.
+        spread = first.residual**2 + last.residual**2 + 0.01 * np.abs(first.phasors - last.phasors) ** 2
+        leaning = np.nan_to_num((strays[1] - strays[0]) / np.where(spread > 0, spread, np.inf))
+        scores = np.cumsum(leaning.reshape(-1, 2, 3).sum(axis=1)[:, phases], axis=0)
+        clear = scores.max(axis=0) > 0.2 * scores.max()
+        return start + 1 + int(scores.argmax(axis=0)[clear].max()) if clear.any() else None
 
     def is_blind(self, index: int, witness: Floats) -> bool:
         """Whether a gap follows, in which an edge that was found at `index` may really lie."""

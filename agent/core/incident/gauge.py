@@ -25,9 +25,10 @@ Mask = NDArray[np.bool_]
 
 SIGMAS = 3.0  # standard errors that noise may explain
 DEAD_SHARE = 0.15  # a bus or line under this share of its later voltage was dead before the fault
-SILENT_SHARE_OF_LOAD = 0.03  # an open pole's CT shows less than this
+SILENT_SHARE_OF_LOAD = 0.02  # an open pole's CT shows less than this
 SILENT_SHARE_OF_FAULT = 0.01  # and its tail after a heavy fault less than this
-_CROSS_TALK = 0.003  # of the largest current: about what a recorder resolves
+_TAIL_FADING = 0.9  # from one reading to the next
+_RESOLUTION = 0.001  # of the largest current: about what a recorder resolves
 _TORN_SHARE = 0.2  # of a phasor: a residual that noise and harmonics do not reach
 LOW_VOLTAGE = 0.7  # per unit; a phase under it is not in service
 MAX_SLIP = 0.025  # of the frequency; a line that rings down on its reactors is further off
@@ -102,7 +103,7 @@ class Gauge:
         self.has_amps = bool(self.present[3:].any())
         self.load = float(np.abs(self.amps).max())
         self.heaviest: Floats = np.maximum(np.abs(self.amps), np.abs(now[3:]))  # so far, by phase
-        self._floor = np.zeros(3)
+        self._floor, self._lately = np.zeros(3), self.heaviest
         self._unbalance = self._unbalances(self.volts, self.amps)
 
     def read(self, samples: Samples, stop: int, offset: int) -> Cycle | None:
@@ -126,8 +127,9 @@ class Gauge:
         volts_noise = float(noise[:3].max()) / self.nominal_volts
 
         self.heaviest = np.maximum(self.heaviest, sizes)
-        tail = np.minimum(SILENT_SHARE_OF_FAULT * self.heaviest, 0.3 * self.load or np.inf)
-        least = max(SILENT_SHARE_OF_LOAD * self.load, _CROSS_TALK * float(self.heaviest.max()))
+        self._lately = np.maximum(_TAIL_FADING * self._lately, sizes)
+        tail = np.minimum(SILENT_SHARE_OF_FAULT * self._lately, 0.3 * self.load or np.inf)
+        least = max(SILENT_SHARE_OF_LOAD * self.load, _RESOLUTION * float(self.heaviest.max()))
         self._floor = np.maximum(np.maximum(least, tail), noise[3:])
         largest = int(np.argmax(sizes))
         return Cycle(

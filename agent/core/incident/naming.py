@@ -7,40 +7,68 @@ incident's own is carried forward to stand in.
 import cmath
 import math
 
-from faultwatch.agent.core.incident.gauge import Cycle, Mask
+from faultwatch.agent.core.incident.gauge import Cycle
 from faultwatch.agent.core.incident.stages import Claim
 from faultwatch.agent.core.judge import Baseline, Judge, Verdict
 from faultwatch.kernels.cycle import repeat
 
 MIN_FAULT_PROBABILITY = 0.5
+_MIN_CYCLES = 1.2  # of a new stage, so that the two windows that judge it are not the same
 _JUMP_RAD = 0.2  # a greater turn of the voltages may be a test set's jump, and not the fault's own
 
 
+def _is_fault(verdicts: list[Verdict]) -> bool:
+    return min(verdict.fault_probability for verdict in verdicts) >= MIN_FAULT_PROBABILITY
+
+
+def _agreed(claim: Claim, verdicts: list[Verdict]) -> Verdict | None:
+    last = verdicts[-1]
+    return last if claim.fits(last.label) and all(each.label == last.label for each in verdicts) else None
+
+
 class Namer:
+    """Each method judges the last two cycles, and gives a verdict only if its class fits the claim."""
+
     def __init__(self, judge: Judge, baseline: Baseline, cycle: int) -> None:
         self._judge, self._baseline, self._cycle = judge, baseline, cycle
         self.drift: complex = 1  # of the system's angle since the inception, with jumps left out
 
     def evolved(self, claim: Claim, onset: int, before: Cycle, now: Cycle) -> Verdict | None:
-        turns = (
-            [self.drift, now.turn] if abs(cmath.phase(now.turn / self.drift)) > _JUMP_RAD else [self.drift]
-        )
-        for turn in turns:
-            if verdict := self._name(claim, self._carried(onset, turn), onset, before, now):
+        if now.stop < onset + _MIN_CYCLES * self._cycle:
+            return None
+        jumped = abs(cmath.phase(now.turn / self.drift)) > _JUMP_RAD
+        for turn in [self.drift, now.turn] if jumped else [self.drift]:
+            verdicts = self._verdicts(self._carried(onset, turn), onset, before, now)
+            verdict = _agreed(claim, verdicts)
+            if verdict and claim.certain:  # the question is not whether it is a fault, but which
+                return verdict._replace(confidence=max(verdict.probabilities))
+            if verdict and _is_fault(verdicts):
                 return verdict
         return None
 
     def struck(
-        self, claim: Claim, label: str, onset: int, cycles: tuple[Cycle, Cycle, Cycle], closed: Mask
+        self, claim: Claim, onset: int, cycles: tuple[Cycle, Cycle, Cycle], was: str
     ) -> Verdict | None:
+        """`cycles` are one before the strike and the last two. `was` is the last stage's class."""
         old, before, now = cycles
-        recent = self._judge.baseline(old.stop)._replace(
-            acb=self._baseline.acb, ct_signs=self._baseline.ct_signs
-        )
-        for baseline in [self._carried(onset, now.turn), recent] if closed.all() else [recent]:
-            if verdict := self._name(claim, baseline, onset, before, now):
-                return verdict
-        return None
+        if now.stop < onset + _MIN_CYCLES * self._cycle:
+            return None
+        own = self._baseline
+        baselines = [self._judge.baseline(old.stop)._replace(acb=own.acb, ct_signs=own.ct_signs)]
+        if not claim.pole_open:
+            baselines.insert(0, self._carried(onset, now.turn))
+        found = None
+        for baseline in baselines:
+            verdicts = self._verdicts(baseline, onset, before, now)
+            if not _is_fault(verdicts):
+                continue
+            # A fault that is still there at reclose is nearly always the same, so that needs less proof.
+            same = [verdict for verdict in verdicts if verdict.label == was]
+            if same and claim.fits(was):
+                return same[-1]
+            found = found or _agreed(claim, verdicts)
+        # The poles close apart and the line rings, so another class waits for a cycle clear of that.
+        return found if now.stop >= onset + (_MIN_CYCLES + 0.5) * self._cycle else None
 
     def _carried(self, stop: int, turn: complex) -> Baseline:
         """The pre-fault cycle as if it had gone on until `stop`, and had drifted by `turn`."""
@@ -50,15 +78,6 @@ class Namer:
         samples = repeat(baseline.samples, baseline.period, shift % baseline.period, rows)
         return baseline._replace(samples=samples, start=stop - rows)
 
-    def _name(self, claim: Claim, baseline: Baseline, onset: int, *cycles: Cycle) -> Verdict | None:
-        """The verdict on the last of `cycles`, if it fits the claim and they all have its class."""
-        if cycles[-1].stop < onset + 1.2 * self._cycle:
-            return None
-        labels = set()
-        for cycle in cycles:
-            # A window takes a sample or two more than a cycle.
-            verdict = self._judge.verdict(baseline, max(onset, cycle.stop - self._cycle - 2))
-            labels.add(verdict.label)
-            if verdict.fault_probability < MIN_FAULT_PROBABILITY or not claim.fits(verdict.label):
-                return None
-        return verdict if len(labels) == 1 else None
+    def _verdicts(self, baseline: Baseline, onset: int, *cycles: Cycle) -> list[Verdict]:
+        # A window takes a sample or two more than a cycle.
+        return [self._judge.verdict(baseline, max(onset, each.stop - self._cycle - 2)) for each in cycles]

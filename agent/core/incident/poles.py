@@ -35,7 +35,7 @@ class Poles:
         opened, measured = self.open & ~cycle.flowing, self._gauge.present[3:]
         return ~(opened | ~measured) if opened.any() and opened[measured].all() else ~opened
 
-    def update(self, before: Cycle, now: Cycle) -> bool:
+    def update(self, before: Cycle, now: Cycle, faulted_since: int | None) -> bool:
         """Take in two cycles in a row. True if a pole moved."""
         gauge = self._gauge
         if not (self.open.any() or now.silent.any()):
@@ -47,6 +47,9 @@ class Poles:
             in_service = gauge.in_service(before, now)
             opens &= loaded | (carried & ~in_service)
             closes |= self.open & ~loaded & in_service & gauge.present[:3]
+        if faulted_since is not None:
+            # A sound phase that loses its current and regains it within a fault was opened at the far end.
+            self.spells = [s for s in self.spells if not (closes[s.phase] and s.opened >= faulted_since)]
         for spell in self.spells:
             if spell.closed is None and closes[spell.phase]:
                 spell.closed = self._closed_at(spell, now)

@@ -4,7 +4,7 @@ A rule only makes a claim. The tracker adds a stage when the network's class bea
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,12 @@ class Claim:
     gained: Mask | None = None  # one of these phases
     lost: Mask | None = None  # none of these
     ground: bool | None = None
+    certain: bool = False  # that a fault is on, whatever its class
+    pole_open: bool = False
+
+    @property
+    def by_current(self) -> bool:
+        return not self.witness[:3].any()
 
     def fits(self, label: str) -> bool:
         phases = mask_of(label)
@@ -116,17 +122,17 @@ def _earthing(gauge: Gauge, stage: Episode, old: Cycle, now: Cycle) -> Claim | N
     return Claim(residual, gained=stage.phases, ground=True)
 
 
-def spreads(gauge: Gauge, stage: Episode, old: Cycle, before: Cycle, now: Cycle) -> Claim | None:
-    """Whether the fault has spread since `old`, in both of the last two cycles."""
+def spreads(gauge: Gauge, stage: Episode, old: Cycle, before: Cycle, now: Cycle) -> list[Claim]:
+    """The ways in which the fault has spread since `old`, in both of the last two cycles."""
+    claims = []
     for rule in (_joining, _earthing):
         claim = rule(gauge, stage, old, now)
         if claim and rule(gauge, stage, old, before):
             volts, amps = gauge.movement(before, now)
-            if not claim.witness[:3].any():
-                return claim if amps < SETTLED_AMPS else None
             # On voltages alone it must stand still at the system's frequency, as no ring-down does.
-            return claim if volts < 0.08 and gauge.in_step(before, now) else None
-    return None
+            if amps < SETTLED_AMPS if claim.by_current else volts < 0.08 and gauge.in_step(before, now):
+                claims.append(replace(claim, certain=claim.by_current and gauge.has_volts))
+    return claims
 
 
 def shrinks(gauge: Gauge, stage: Episode, old: Cycle, held: list[Cycle]) -> Claim | None:
@@ -158,6 +164,10 @@ def _strike(gauge: Gauge, stage: Episode, old: Cycle, now: Cycle, closed: Mask) 
         like_the_fault = now.surges[stage.phases].min() > 2 * now.surges[~stage.phases].max()
         stands_out = sizes[stage.phases].min() > 1.2 * beside or (like_the_fault and dip > 0.5 * stage.dip)
         heavy |= stage.phases & stands_out & (change > RETURN_SHARE * stage.surge)
+    if closed.sum() == 2 and gauge.present[3:].all():
+        # A fault fed from the far end on the open phase moves the other two currents together.
+        moved = (now.amps - old.amps)[closed]
+        heavy &= abs(moved[0] - moved[1]) > 0.3 * change[closed].max()
     if heavy.any():
         return Claim(channels(heavy & (change > 0.5 * change[heavy].max()), currents=True), gained=heavy)
 
@@ -180,9 +190,8 @@ def strikes(
     if claim is None or _strike(gauge, stage, old, before, closed) is None:
         return None
     volts, amps = gauge.movement(before, now)
-    if claim.witness[:3].any() and not gauge.in_step(before, now):
-        return None
-    return claim if amps < SETTLED_AMPS and (volts < 0.25 or not claim.witness[:3].any()) else None
+    settled = amps < SETTLED_AMPS and (claim.by_current or (volts < 0.25 and gauge.in_step(before, now)))
+    return replace(claim, pole_open=not closed.all()) if settled else None
 
 
 def overshadows(gauge: Gauge, stage: Episode, old: Cycle, before: Cycle, now: Cycle) -> Claim | None:

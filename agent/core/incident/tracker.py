@@ -8,6 +8,7 @@ Invariants:
 """
 
 from collections import deque
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from faultwatch.agent.core.incident.naming import Namer
 from faultwatch.agent.core.incident.phasors import Fitter
 from faultwatch.agent.core.incident.poles import Poles
 from faultwatch.agent.core.incident.recorder import Recorder
+from faultwatch.agent.core.incident.stages import Claim
 from faultwatch.agent.core.incident.survey import Course
 from faultwatch.agent.core.inputs import BaySettings, Origin
 from faultwatch.agent.core.judge import Baseline, Judge, Verdict
@@ -97,7 +99,7 @@ class Incident:
             return events
         if self._recent and (now := self._read(self._history.count)):
             # No later cycle will come, so this one must speak for two.
-            self._poles.update(now, now)
+            self._poles.update(now, now, None)
             self._follow_clearing(now, now)
         healthy = self._stages[-1].cleared and not self._poles.open.any()
         return [*events, self._finish("healthy" if healthy else "signal_ended")]
@@ -121,7 +123,7 @@ class Incident:
         elif now.stop - before.stop <= self._cycle < now.stop - self._moved:
             self._namer.drift *= now.turn / before.turn
 
-        if self._poles.update(before, now):
+        if self._poles.update(before, now, None if stage.cleared else stage.onset):
             self._switched = now.stop
         if stage.cleared:
             return self._look_for_strike(before, now) if now.stop <= self._moved + 2 * self._cycle else []
@@ -152,6 +154,9 @@ class Incident:
         witness = channels(measured if by_current else gauge.present[:3], by_current)
         start = max(stage.onset, before.stop - 3 * self._cycle, now.stop - 12 * self._cycle)
         stage.end, stage.cleared = self._edges.settled(start, now.stop, witness), True
+        if not (by_current and stopped) and start + 2.4 * self._cycle <= before.stop:
+            # The network rings after a fault is cleared elsewhere, which would pass for the fault itself.
+            stage.end = self._edges.crossed(start, now.stop, stage.phases) or stage.end
         if by_current:
             stage.timed = stage.weigh(gauge, stage.dip, stage.surge) > 0
         else:
@@ -162,23 +167,30 @@ class Incident:
         self._restart(before, now)
         return True
 
-    def _look_for_evolution(self, before: Cycle, now: Cycle) -> list[Event]:
+    def _claims(self, before: Cycle, now: Cycle) -> Iterator[tuple[Claim | None, Cause, Cycle]]:
+        """While the fault is on. Each comes with a cycle from before the change."""
         stage, gauge, old = self._stages[-1], self._gauge, self._old(now)
-        cause: Cause = "evolution"
-        claim = stages.spreads(gauge, stage, old, before, now)
-        if claim is None and old.stop - stage.onset > STALE_S * self._history.rate_hz:
-            claim, cause = stages.overshadows(gauge, stage, old, before, now), "new_fault"
-        if claim is None and len(self._recent) > _SHRUNK_STEPS:
-            old, cause = self._old(now, 4.0), "evolution"
-            claim = stages.shrinks(gauge, stage, old, list(self._recent)[-_SHRUNK_STEPS:])
-        if claim is None:
-            return []
-        onset = max(self._edges.departed(old.stop - self._cycle, now.stop, claim.witness), stage.onset + 1)
-        verdict = self._namer.evolved(claim, onset, before, now)
-        if verdict is None or (verdict.label == stage.event.label and cause == "evolution"):
-            return []
-        stage.end = onset
-        return self._begin(verdict, cause, onset, now)
+        for claim in stages.spreads(gauge, stage, old, before, now):
+            yield claim, "evolution", old
+        if old.stop - stage.onset > STALE_S * self._history.rate_hz:
+            yield stages.overshadows(gauge, stage, old, before, now), "new_fault", old
+        if len(self._recent) > _SHRUNK_STEPS:
+            old = self._old(now, 4.0)
+            yield stages.shrinks(gauge, stage, old, list(self._recent)[-_SHRUNK_STEPS:]), "evolution", old
+
+    def _look_for_evolution(self, before: Cycle, now: Cycle) -> list[Event]:
+        stage = self._stages[-1]
+        for claim, cause, old in self._claims(before, now):
+            if claim is None:
+                continue
+            onset = max(
+                self._edges.departed(old.stop - self._cycle, now.stop, claim.witness), stage.onset + 1
+            )
+            verdict = self._namer.evolved(claim, onset, before, now)
+            if verdict and (verdict.label != stage.event.label or cause == "new_fault"):
+                stage.end = onset
+                return self._begin(verdict, cause, onset, now)
+        return []
 
     def _look_for_strike(self, before: Cycle, now: Cycle) -> list[Event]:
         stage, old, closed = self._stages[-1], self._old(now), self._poles.closed_in(now)
@@ -186,7 +198,7 @@ class Incident:
         if claim is None or stage.end is None:
             return []
         onset = max(self._edges.departed(old.stop - self._cycle, now.stop, claim.witness), stage.end)
-        verdict = self._namer.struck(claim, stage.event.label, onset, (old, before, now), closed)
+        verdict = self._namer.struck(claim, onset, (old, before, now), stage.event.label)
         if verdict is None:
             return []
         spells = [spell for spell in self._poles.spells if spell.opened >= stage.onset]
@@ -221,7 +233,8 @@ class Incident:
 
     def _ending(self, stop: int) -> Ending | None:
         stage, rate_hz = self._stages[-1], self._history.rate_hz
-        moved = self._moved if self._seen == stop else stop  # a gap is no steady signal
+        # A gap is no steady signal, and the detector must have dropped out before it takes over again.
+        moved = min(max(self._moved, self._history.last_active), stop) if self._seen == stop else stop
         marks = self._seen, stage.onset if stage.end is None else stage.end, self._switched, moved
         ages = Ages(*((stop - mark) / rate_hz for mark in marks))
         return find_ending(
