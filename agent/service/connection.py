@@ -130,6 +130,8 @@ def connect(
     """
     if reasons:
         with suppress(_VersionError):
+            if will:  # a 3.1.1 broker may misread a version 5 will, and then neither answer nor hang up
+                _connect(broker, client_id, mqtt.MQTTv5, None, None).close()
             return _connect(broker, client_id, mqtt.MQTTv5, None, will)
     return _connect(broker, client_id, mqtt.MQTTv311, not keep_session, will)
 

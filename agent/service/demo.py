@@ -35,7 +35,7 @@ def _scenes(seed: int) -> Iterator[tuple[str, Case]]:
     rng = np.random.default_rng(seed)
     for label in CLASSES:
         case = fault_cases(rng, replace(_PROFILE, classes=(label,), acb_share=0.0))[0]
-        yield f"{case.tags['fault_ohm']:.1f} ohm on a line of {case.tags['line_km']:.0f} km", case
+        yield f"{case.tags['fault_ohm']:.2g} ohm on a line of {case.tags['line_km']:.0f} km", case
     for kind, story in _HEALTHY.items():
         yield story, healthy_cases(rng, _PROFILE, kind)[0]
 

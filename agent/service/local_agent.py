@@ -10,6 +10,7 @@ from faultwatch.agent.errors import InputError
 from faultwatch.agent.service.listener import Listener
 
 _START_S = 600  # the first start compiles the kernels
+_ONLINE_S = 30
 
 
 @contextmanager
@@ -22,6 +23,9 @@ def local_agent(folder: Path, url: str, listener: Listener) -> Iterator["subproc
     try:
         for _ in range(_START_S):
             if listener.wait(lambda: listener.on("status"), 1.0) or process.poll() is not None:
+                break
+            if "event=ready" in log.read_text():
+                listener.wait(lambda: listener.on("status"), _ONLINE_S)
                 break
         if not listener.on("status"):
             raise InputError(f"the agent did not start: {log.read_text().strip().rpartition(chr(10))[2]}")

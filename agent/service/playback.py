@@ -21,6 +21,7 @@ from faultwatch.agent.service.frames import FRAME_MS, split_block
 from faultwatch.agent.service.publisher import Publisher
 
 _LONGEST_PAUSE_S = 2.5  # of a record's own; by then the agent has closed the stream anyway
+_INTERLEAVE_NS = 5 * 10**9  # how far one stream of a capture may trail another while its rate is worked out
 _CONFIRM_EVERY = 250  # frames: the broker is never far behind, and a denial is noticed
 
 Frames = Iterable[tuple[str, Block]]  # each with its bay
@@ -74,8 +75,9 @@ def stream(publisher: Publisher, frames: Frames, speed: float) -> Counter[str]:
         if speed and latest_ns is not None:
             due_s += min(max(block.time_ns - latest_ns, 0) / 1e9 / speed, _LONGEST_PAUSE_S)
             time.sleep(max(due_s - time.monotonic(), 0))
-        if latest_ns is None or not 0 <= latest_ns - block.time_ns < 10**9:  # bays interleave a little
+        if latest_ns is None or not 0 <= latest_ns - block.time_ns < _INTERLEAVE_NS:
             latest_ns = block.time_ns
-        publisher.frame(bay, block, confirm=sent[bay] % _CONFIRM_EVERY == 0 or following is None)
+        publisher.frame(bay, block, confirm=sent[bay] % _INTERLEAVE_NS = 5 * 10**9  # how far one stream of a capture may trail another while its rate is worked out
+_CONFIRM_EVERY == 0 or following is None)
         sent[bay] += 1
     return sent

@@ -96,5 +96,7 @@ def test_a_broker_that_dies_or_falls_silent_is_noticed(broker):
 
 def test_a_broker_without_mqtt_5_is_spoken_to_in_3_1_1(tmp_path):
     with LocalBroker(tmp_path, embedded=True) as broker:
-        connection = connect(load_config(broker=broker.url).broker, "old", reasons=True)
+        connection = connect(
+            load_config(broker=broker.url).broker, "old", reasons=True, will=("last/will", b"{}")
+        )
         assert connection.client.protocol == 4
