@@ -77,7 +77,6 @@ def stream(publisher: Publisher, frames: Frames, speed: float) -> Counter[str]:
             time.sleep(max(due_s - time.monotonic(), 0))
         if latest_ns is None or not 0 <= latest_ns - block.time_ns < _INTERLEAVE_NS:
             latest_ns = block.time_ns
-        publisher.frame(bay, block, confirm=sent[bay] % _INTERLEAVE_NS = 5 * 10**9  # how far one stream of a capture may trail another while its rate is worked out
-_CONFIRM_EVERY == 0 or following is None)
+        publisher.frame(bay, block, confirm=sent[bay] % _CONFIRM_EVERY == 0 or following is None)
         sent[bay] += 1
     return sent
