@@ -2,6 +2,7 @@
 
 import socket
 import time
+from collections.abc import Callable
 from itertools import cycle, islice
 from typing import NamedTuple
 
@@ -72,9 +73,9 @@ class _Player:
             time.sleep(pause_s)
 
 
-def _one_bay(rig: Rig, source: socket.socket, watch: Stopwatch, trials: int) -> list[Row]:
-    paper = paper_verdict()
-    paper()
+def _one_bay(
+    rig: Rig, source: socket.socket, watch: Stopwatch, trials: int, paper: Callable[[], object]
+) -> list[Row]:
     player = _Player(rig, source, ["one"])
     times: list[list[float]] = []
     with rig.plain_client("bench/ping", "bench/echo"):
@@ -135,9 +136,13 @@ def _many_bays(rig: Rig, source: socket.socket, watch: Stopwatch, trials: int) -
 
 
 def measure(quick: bool) -> list[Row]:
+    # Whatever compiles does so now, since the broker hangs up on a connection that is silent for long.
+    paper = paper_verdict()
+    paper()
+    Line()
     with live_rig() as rig, rig.source() as source:
         watch = Stopwatch(rig.config, [rig.config.bay_topic("+", "fault"), "bench/echo"])
         return [
-            *_one_bay(rig, source, watch, 10 if quick else 200),
+            *_one_bay(rig, source, watch, 10 if quick else 200, paper),
             _many_bays(rig, source, watch, 2 if quick else 10),
         ]
