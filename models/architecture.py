@@ -48,8 +48,8 @@ class Architecture:
 
 
 COMPACT_NETWORK = Architecture(
-    COMPACT, kernels=16, kernel_size=4, stride=4, units=24, heads=2, context_width=320, dense=(256, 128),
-    pooled=True, residual=True, judges_faults=True, dropout=0.0,
+    COMPACT, kernels=16, kernel_size=4, stride=4, units=24, heads=2, context_width=384, dense=(320, 160),
+    pooled=True, residual=True, judges_faults=True, dropout=0.05,
 )  # fmt: skip
 PAPER_NETWORK = Architecture(
     PAPER, kernels=16, kernel_size=3, stride=1, units=64, heads=4, context_width=0, dense=(128,),

@@ -17,3 +17,10 @@ def shared():
     if not (SHARED / "records").is_dir():
         pytest.skip("../shared is absent")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def classifier():
+    from faultwatch.models.classifier import Classifier
+
+    return Classifier()

@@ -21,6 +21,7 @@ Samples = NDArray[np.float32]
 _LEAST_KNOWN = 0.6  # of a channel's samples in a window; with fewer, the channel counts as absent
 _CLEAR_RATIO = 5.0  # times the pickup level: a change that stands clear of noise and drift
 _RISE_SHARE = 0.15  # of its peak: where a change is first taken to be under way
+_QUIET_SHARE = 0.03  # of the pickup level
 _WALK_CYCLES = 0.6  # how far an onset can lie before that, as when a relay's filter smears it
 _ALL_PRESENT = np.ones(6, np.bool_)
 
@@ -160,16 +161,23 @@ class Judge:
             fault_probability, reason, probabilities = 0.0, "gap", [1 / len(CLASSES)] * len(CLASSES)
         best = max(probabilities)
         label, last = CLASSES[probabilities.index(best)], start + len(window.samples) - 1
-        confidence, model = best * fault_probability, (self._classifier.digest, self._classifier.features.name)
+        confidence, model = (
+            best * fault_probability,
+            (self._classifier.digest, self._classifier.features.name),
+        )
         return Verdict(
             fault_probability, reason, label, confidence, probabilities, last, tuple(missing), *model, window
         )
+
+    def _quiet(self) -> NDArray[np.float64]:
+        """(6,) the one-cycle difference that counts as no change, even on a signal free of noise."""
+        return np.maximum(self._history.noise, _QUIET_SHARE * self._history.pickup)
 
     def onset_before(self, index: int, earliest: int) -> int:
         """Where the change that has picked up at sample `index` began."""
         history = self._history
         start = min(index, max(earliest, index - int(_WALK_CYCLES * history.period)))
-        return start + walk_back(history.differences(start, index + 1, history.period), history.noise)
+        return start + walk_back(history.differences(start, index + 1, history.period), self._quiet())
 
     def largest_change(
         self, start: int, stop: int, period: float, pickup: NDArray[np.float64]
@@ -189,9 +197,9 @@ class Judge:
                             axis=0
                         )
                     )
-                    onset += walk_back(change[first : risen + 1], before)
+                    onset += walk_back(change[first : risen + 1], np.maximum(before, self._quiet()))
                 else:
-                    onset += walk_back(change[: risen + 1], self._history.noise)
+                    onset += walk_back(change[: risen + 1], self._quiet())
                 return Change(start + onset, group, peak)
         return None
 

@@ -45,8 +45,8 @@ def may_be_faulted(samples: Samples, period: float, noise: Floats) -> bool:
         return True
     if len(amps) < 2 or max(amps) <= 3 * amp_doubt:
         return False
-    return (dip > 0.02 and max(amps) > 2 * min(amps)) or bool(
-        np.nanmax(np.abs(offsets[3:])) > 0.15 * max(amps) + amp_doubt
+    return (dip > 0.015 and max(amps) > 1.4 * min(amps) + amp_doubt) or bool(
+        np.nanmax(np.abs(offsets[3:])) > 0.08 * max(amps) + amp_doubt
     )
 
 
@@ -55,4 +55,4 @@ def recovered(window: Window) -> bool:
     if window.cold or not window.present.all():
         return False
     before, now = _magnitudes(window.reference, window.period), _magnitudes(window.samples, window.period)
-    return bool((now[0] > 1.2 * before[0]).all() and now[1].max() < 0.5 * before[1].min())
+    return bool((now[0] > 1.5 * before[0]).all() and now[1].max() < 0.5 * before[1].min())

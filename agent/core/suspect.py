@@ -21,6 +21,8 @@ EARLY_CONFIDENCE = 0.97
 VERDICT_CYCLES = 5
 SURE_FAULT = 0.9  # probability at which one look is enough
 LIKELY_FAULT = 0.5  # mean probability that decides, once the looks have run out
+# With no quiet cycle to compare with, at a cold start or while a disturbance goes on, only this will do.
+CERTAIN_FAULT = 0.99
 PLAINLY_HEALTHY = 0.02
 _FEWEST_ROWS = 4
 _LATER_CYCLES = 0.35  # a rise that starts this far into a span is a new event, not the old one growing
@@ -29,8 +31,16 @@ _LARGER_RATIO = 2.0  # how much larger than anything before it the new event mus
 
 class Suspect:
     def __init__(
-        self, history: History, judge: Judge, origin: Origin, baseline: Baseline, onset: int, early: bool
+        self,
+        history: History,
+        judge: Judge,
+        origin: Origin,
+        baseline: Baseline,
+        onset: int,
+        early: bool,
+        wary: bool,
     ) -> None:
+        self._sure, self._likely = (CERTAIN_FAULT,) * 2 if wary else (SURE_FAULT, LIKELY_FAULT)
         self._history, self._judge = history, judge
         self._pickup = history.pickup
         self._peaks = [0.0, 0.0]  # the largest change so far, in the voltages and in the currents
@@ -70,7 +80,7 @@ class Suspect:
         if self._after_gap() or not self._history.frequency_known:
             return []
         verdict = self._judge.verdict(self.baseline, self._first)
-        if verdict.confidence < EARLY_CONFIDENCE:
+        if verdict.confidence < max(EARLY_CONFIDENCE, self._sure):
             return []
         self._early_dues, self.announced = [], True
         return [self.stamp.early(verdict, self.onset)]
@@ -110,7 +120,7 @@ class Suspect:
             return []
         start = self._start
         self.verdict = verdict = self._judge_cycle()
-        if verdict.fault_probability >= SURE_FAULT:
+        if verdict.fault_probability >= self._sure:
             if (
                 self._looks and self._looks[0].fault_probability < PLAINLY_HEALTHY
             ):  # it began after the pickup
@@ -136,7 +146,7 @@ class Suspect:
             return [self.stamp.disturbance(unjudged, self.onset)] if not self.baseline.cold else []
         # A fault that a fast breaker clears is gone from the later looks, so the first two count alone as well.
         chances = [look.fault_probability for look in looks]
-        if max(math.fsum(some) / len(some) for some in (chances, chances[:2])) >= LIKELY_FAULT:
+        if max(math.fsum(some) / len(some) for some in (chances, chances[:2])) >= self._likely:
             return self._fault(
                 max(looks, key=lambda look: look.fault_probability)._replace(last=looks[-1].last)
             )
@@ -153,7 +163,7 @@ class Suspect:
             self._looks or self._after_gap()
         ):
             verdict = self._judge.verdict(self.baseline, self._start)
-            if verdict.fault_probability >= (LIKELY_FAULT if self.announced else SURE_FAULT):
+            if verdict.fault_probability >= (self._likely if self.announced else self._sure):
                 return self._fault(verdict)
             if verdict.fault_probability < PLAINLY_HEALTHY:
                 self._looks.append(verdict)

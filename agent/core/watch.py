@@ -71,7 +71,8 @@ class Watch:
         return events
 
     def _suspect(self, baseline: Baseline, onset: int, early: bool) -> None:
-        self._open = Suspect(self.history, self._judge, self._origin, baseline, onset, early)
+        wary = baseline.cold or baseline.start < self._idle_since
+        self._open = Suspect(self.history, self._judge, self._origin, baseline, onset, early, wary)
         self._due = self._open.due
 
     def _notice(self, outcome: int) -> None:

@@ -138,6 +138,12 @@ def growing(rng: Generator, profile: Profile) -> Scenario:
 def series_compensated(rng: Generator, profile: Profile) -> Scenario:
     scenario = _on(rng, profile, grids.series_compensated_grid(rng, profile), outside_share=0.45)
     assert scenario.fault
+    if scenario.fault.position == "line" and chance(
+        rng, 0.4
+    ):  # near a capacitor, whose varistor then sets the voltage
+        share = 0.3 * rng.random() ** 2
+        near = scenario.grid.ends[0].series_ohm > 0
+        _changed(scenario, km=scenario.grid.line.length_km * (share if near else 1 - share))
     if chance(rng, 0.15):  # a spark gap fires on the faulted phases
         a, b, c = (uniform(rng, 0.003, 0.03) if p in scenario.fault.label else NEVER for p in "ABC")
         switching.bypass(rng, scenario, (scenario.start_s, NEVER), (a, b, c))

@@ -161,6 +161,7 @@ def series_compensated_grid(rng: Generator, profile: Profile) -> Grid:
     grid = with_end(grid, 1, angle_deg=near.angle_deg + shift_deg, voltage_pu=voltage_pu)
     for end in ends:
         grid = with_end(grid, end, series_ohm=ohm, varistor_amps=amps if chance(rng, 0.8) else math.inf)
+        grid = with_end(grid, end, vt_past_capacitor=chance(rng, 0.2))
     return replace(grid, parallel=chance(rng, 0.4))
 
 

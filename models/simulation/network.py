@@ -181,6 +181,8 @@ class Network:
             return side
         start = circuit.bus()
         self.capacitors[end] = (side, start)
+        if terminal.vt_past_capacitor:
+            self._voltages.update(enumerate(start, 6 * end))
         circuit.impedance(side, start, -1j * terminal.series_ohm)
         level_v = math.sqrt(2) * terminal.varistor_amps * terminal.series_ohm
         if math.isfinite(level_v):

@@ -80,6 +80,7 @@ class Terminal:
     reactor_x0_ratio: float = 1.0  # above 1 with a neutral reactor
     series_ohm: float = 0.0  # a series capacitor's reactance
     varistor_amps: float = math.inf  # the RMS current at which its varistor starts to conduct
+    vt_past_capacitor: bool = False  # the VTs stand on the series capacitor's line side
 
 
 @dataclass(frozen=True)

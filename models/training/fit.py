@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from faultwatch.models.training.network import Network
 
 CHECKPOINT_VERSION = 1
 _CHECKPOINTS = 20  # in a run
+_STEPS_BEFORE_CAPTURE = 3  # by then the optimizer and cuDNN have allocated what they need
 _PLOTS_ALONE_WEIGHT = 0.3  # the branches also answer by themselves, or the context would leave them untrained
 
 
@@ -71,16 +73,35 @@ class Batches:
     def in_order(self, size: int = 256) -> Iterator[Batch]:
         return (self.take(slice(start, start + size)) for start in range(0, self.count, size))
 
-    def shuffled(self, size: int, seed: int, first_step: int) -> Iterator[Batch]:
-        """Endless epochs. A step's batch depends only on the seed, so a resumed run sees the same ones."""
+    def shuffled(self, size: int, seed: int, first_step: int) -> Iterator[Tensor]:
+        """Each step's rows, in endless epochs. They depend only on the seed, so a resumed run sees the same."""
         per_epoch = max(1, self.count // size)
         epoch, step = divmod(first_step, per_epoch)
         while True:
-            order = torch.randperm(
-                self.count, generator=torch.Generator().manual_seed(seed * 100_003 + epoch)
-            ).to(self.device)
-            yield from (self.take(order[k * size : (k + 1) * size]) for k in range(step, per_epoch))
+            generator = torch.Generator().manual_seed(seed * 100_003 + epoch)
+            order = torch.randperm(self.count, generator=generator).to(self.device)
+            yield from (order[k * size : (k + 1) * size] for k in range(step, per_epoch))
             epoch, step = epoch + 1, 0
+
+
+def _replayed(step: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """The same step as one CUDA graph. Launching its hundreds of tiny kernels costs more than running them."""
+    graph, calls = torch.cuda.CUDAGraph(), count()
+    kept: dict[str, Tensor] = {}
+
+    def replay(rows: Tensor) -> Tensor:
+        call = next(calls)
+        if call < _STEPS_BEFORE_CAPTURE:
+            return step(rows)
+        if call == _STEPS_BEFORE_CAPTURE:
+            kept["rows"] = rows.clone()
+            with torch.cuda.graph(graph):
+                kept["loss"] = step(kept["rows"])
+        kept["rows"].copy_(rows)
+        graph.replay()
+        return kept["loss"]
+
+    return replay
 
 
 def _loss(scores: Tensor, batch: Batch) -> Tensor:
@@ -100,6 +121,9 @@ def fit(
     report: Callable[[int, float], None],
 ) -> None:
     """Train in place, going on from `checkpoint` if it is of the same `run_name`. Reports the step and the loss."""
+    torch.set_flush_denormal(True)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cuda.matmul.allow_tf32 = True
     arch = network.arch
     alone = nn.Linear(arch.fused - arch.context_width, arch.outputs) if arch.context_width else None
     trained = nn.ModuleList([network, *([alone] if alone else [])]).to(batches.device)
@@ -110,7 +134,8 @@ def fit(
         }
         for decays in (True, False)
     ]
-    optimizer = torch.optim.AdamW(groups, fused=True)
+    on_gpu = batches.device.type == "cuda"
+    optimizer = torch.optim.AdamW(groups, fused=True, capturable=on_gpu)
     first = 0
     if checkpoint.exists():
         saved = torch.load(checkpoint, map_location=batches.device, weights_only=True)
@@ -121,15 +146,12 @@ def fit(
         trained.load_state_dict(saved["weights"])
         optimizer.load_state_dict(saved["optimizer"])
         first = saved["step"]
-    trained.train()
-    every = max(1, schedule.steps // _CHECKPOINTS)
-    for step, batch in zip(
-        range(first, schedule.steps), batches.shuffled(schedule.batch, seed, first), strict=False
-    ):
-        if step == first or step % every == 0:
-            torch.manual_seed(seed + step)  # dropout, too, goes on from a checkpoint as it would have
-        for group in optimizer.param_groups:
-            group["lr"] = schedule.rate_at(step)
+    rate = torch.zeros((), device=batches.device)
+    for group in optimizer.param_groups:
+        group["lr"] = rate
+
+    def learn(rows: Tensor) -> Tensor:
+        batch = batches.take(rows)
         read = network.read_plots(batch.time, batch.frequency)
         loss = total = _loss(network.decide(read, batch.context), batch)
         if alone is not None:
@@ -138,6 +160,18 @@ def fit(
         total.backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(trained.parameters(), 2.0)
         optimizer.step()
+        return loss.detach()
+
+    take_step = _replayed(learn) if on_gpu else learn
+    trained.train()
+    every = max(1, schedule.steps // _CHECKPOINTS)
+    for step, rows in zip(
+        range(first, schedule.steps), batches.shuffled(schedule.batch, seed, first), strict=False
+    ):
+        if step % every == 0:
+            torch.manual_seed(seed + step)  # dropout, too, goes on from a checkpoint as it would have
+        rate.fill_(schedule.rate_at(step))
+        loss = take_step(rows)
         done = step + 1
         if done % 20 == 0 or done == schedule.steps:
             report(done, loss.item())

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -29,9 +30,15 @@ class Look(NamedTuple):
 Looks = Callable[[Case], list[Look]]  # the pipeline lives above this package, so it is passed in
 
 _STREAM = 7_001  # keeps these random numbers apart from those of any evaluation
-_FAULT_SHARE = 0.55
+_FAULT_SHARE = 0.5
 _INJECTED_SHARE = 0.2  # of runs; one gives a single case, where a simulated run gives several
-_LONG = replace(TRAINING, after_cycles=14.0)  # for what goes on after the first verdict, or grows slowly
+# For what grows slowly, and for what goes on after it has been judged: inrush, ring-down, saturating CTs.
+_LONG = replace(
+    TRAINING,
+    after_cycles=18.0,
+    hardship=2.0,
+    healthy_mix={"inrush": 3, "motor_start": 3, "opening": 3, "pole_opening": 1, "energising": 1, "swing": 1},
+)
 _RECORDINGS = {"whole": 60.0, "removal": 28.0, "no_zero_sequence": 3.0, "two_vts": 1.0}
 _STARTS = {"early": 56.0, "late": 33.0, "too_late": 2.0, "inside": 9.0}
 
@@ -43,16 +50,19 @@ def _run(rng: Generator) -> list[Case]:
     if faulted:
         kind = weighted(rng, TRAINING.fault_mix)
         return simulation.fault_cases(rng, _LONG if kind == "growing" else TRAINING, kind)
-    return simulation.healthy_cases(rng, _LONG if chance(rng, 0.2) else TRAINING)
+    return simulation.healthy_cases(rng, _LONG if chance(rng, 0.15) else TRAINING)
 
 
 def _vary(case: Case, rng: Generator) -> Case:
     """The case as a poorer recorder might have caught it."""
     if case.label is None and chance(rng, 0.4 if case.reason == "noise" else 0.02):
         case = with_mishap(case, rng)
-    recording = weighted(rng, _RECORDINGS)
+    starting = case.reason == "inrush" and chance(
+        rng, 0.25
+    )  # hardest to tell from a fault in the currents alone
+    recording = "removal" if starting else weighted(rng, _RECORDINGS)
     if recording == "removal":
-        how = "currents_only" if chance(rng, 0.2) else pick(rng, simulation.REMOVALS)
+        how = "currents_only" if chance(rng, 0.7 if starting else 0.2) else pick(rng, simulation.REMOVALS)
         case = simulation.remove_channels(case, how, rng)
     elif recording == "no_zero_sequence":  # phase voltages worked out from line voltages, with no word of it
         case = replace(simulation.remove_channels(case, "line_to_line", rng), residual="measured")
@@ -70,6 +80,14 @@ def _vary(case: Case, rng: Generator) -> Case:
         else case
     )
     return cut if cut is case else replace(cut, inception_s=-cut.tags["cut_s"])
+
+
+def _is_faint(case: Case) -> bool:
+    """Whether a fault is so far off that a load could do the same here. To learn it would teach false alarms."""
+    volts, amps = case.tags.get("change_v", 1.0), case.tags.get("change_i", 1.0)
+    if case.label == "ABCG":
+        return bool((volts < 0.06 and amps < 4) or (volts < 0.12 and amps < 1.5))
+    return case.label is not None and case.kind != "growing" and volts < 0.02 and amps < 1
 
 
 def _answer(case: Case, look: Look) -> str | None:
@@ -96,7 +114,7 @@ def _recovery(window: Window, rng: Generator) -> Window:
 
 def lessons(rng: Generator, looks: Looks) -> Iterator[tuple[Window, str]]:
     """The windows of one random run, each with its class or reason. Successive looks differ little, so few are kept."""
-    for case in _run(rng):
+    for case in filterfalse(_is_faint, _run(rng)):
         case = _vary(case, rng)
         answered = [(look.window, answer) for look in looks(case) if (answer := _answer(case, look))]
         parts = [each for each in answered if not each[0].whole]

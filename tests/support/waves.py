@@ -6,7 +6,9 @@ from faultwatch.agent.core.inputs import Block, Origin
 from faultwatch.agent.core.pipeline import Pipeline
 
 START_NS = 1_700_000_000 * 10**9
-LOAD = np.array([1e5, 1e5, 1e5, 400, 400, 400]) * np.exp(-1j * (2 * np.pi * np.tile(np.arange(3), 2) / 3 + np.repeat([0, 0.3], 3)))
+LOAD = np.array([1e5, 1e5, 1e5, 400, 400, 400]) * np.exp(
+    -1j * (2 * np.pi * np.tile(np.arange(3), 2) / 3 + np.repeat([0, 0.3], 3))
+)
 
 
 def healthy(seconds, rate_hz=4000.0, hz=50.0, noise=0.002, seed=0, ramp_hz_per_s=0.0):
@@ -14,15 +16,27 @@ def healthy(seconds, rate_hz=4000.0, hz=50.0, noise=0.002, seed=0, ramp_hz_per_s
     t = np.arange(round(seconds * rate_hz))[:, None] / rate_hz
     turns = np.exp(2j * np.pi * (hz * t + ramp_hz_per_s * t**2 / 2)) * LOAD / abs(LOAD)
     waves = turns.real + (0.02 * (turns**5).real if rate_hz > 1500 else 0)
-    return ((waves + noise * np.random.default_rng(seed).standard_normal(waves.shape)) * abs(LOAD)).astype(np.float32)
+    return ((waves + noise * np.random.default_rng(seed).standard_normal(waves.shape)) * abs(LOAD)).astype(
+        np.float32
+    )
 
 
 def blocks(samples, rate_hz, size=None, nominal_hz=0.0, start_ns=START_NS, flags=0):
     """`size` is a number of rows, or an iterable of cut positions."""
-    cuts = range(size, len(samples), size) if isinstance(size, int) else sorted({int(c) for c in size or ()} - {0})
+    cuts = (
+        range(size, len(samples), size)
+        if isinstance(size, int)
+        else sorted({int(c) for c in size or ()} - {0})
+    )
     edges = [0, *cuts, len(samples)]
     return [
-        Block(start_ns + round(a * 1e9 / rate_hz), rate_hz, np.ascontiguousarray(samples[a:b]), nominal_hz, flags)
+        Block(
+            start_ns + round(a * 1e9 / rate_hz),
+            rate_hz,
+            np.ascontiguousarray(samples[a:b]),
+            nominal_hz,
+            flags,
+        )
         for a, b in zip(edges, edges[1:], strict=False)  # noqa: RUF007
     ]
 
