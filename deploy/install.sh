@@ -127,6 +127,9 @@ END
 
 install_service() {
     need_python
+    case $("$python" -c 'import sys; print(sys.base_prefix)') in
+        /home/* | /root/*) [ -n "$root" ] || fail "the service cannot see a Python in a home folder; name another with --python" ;;
+    esac
     if [ -z "$runtime" ] && [ -f "$units/faultwatch.service.d/gpu.conf" ]; then runtime=gpu; fi
     build_release
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from faultwatch.agent.config import Config, is_bay_name
 from faultwatch.agent.core.events import Event
 from faultwatch.agent.core.inputs import Block, Origin
-from faultwatch.agent.core.pipeline import Pipeline
+from faultwatch.agent.core.pipeline import Pipeline, StreamStatus
 from faultwatch.agent.errors import InputError
 from faultwatch.agent.service.frames import MAX_FRAME_BYTES, decode_frame, encode_frame
 from faultwatch.agent.service.logs import Throttle, log
@@ -37,6 +37,10 @@ class Bay:
         self.time_ns: int | None = None  # of the latest valid frame
         self.frames = self.rejected = self.shed = 0
         self.last_rejection: str | None = None
+        self.final_status: StreamStatus | None = None  # as the stream was when it fell silent
+
+    def stream_status(self) -> StreamStatus | None:
+        return self.final_status if self.stale else self.pipeline.status() if self.pipeline else None
 
 
 class Bays:
@@ -156,7 +160,7 @@ class Bays:
 
     def close(self, bay: Bay) -> None:
         """Judge what is pending, as at a record's end."""
-        bay.stale = True
+        bay.final_status, bay.stale = bay.stream_status(), True
         try:
             if bay.pipeline and (events := bay.pipeline.flush()):
                 self._found(events, bay.pipeline)
@@ -182,7 +186,8 @@ class Bays:
     def _bay_of(self, topic: bytes) -> Bay | None:
         if topic in self._foreign:
             return None
-        name = bay_in(topic)
+        if (name := bay_in(topic, "samples")) is None:
+            return None
         if is_bay_name(name) and not self._config.serves(name) and len(self._foreign) < _MAX_FOREIGN:
             self._foreign.add(topic)
         return self.expect(name)
@@ -224,6 +229,7 @@ class Bays:
                 log.warning("overloaded: frames shed", bay=bay.name, total=bay.shed)
 
 
-def bay_in(topic: bytes) -> str:
-    """The level before the last. It has not been checked."""
-    return topic.rpartition(b"/")[0].rpartition(b"/")[2].decode(errors="replace")
+def bay_in(topic: bytes, leaf: str) -> str | None:
+    """The unchecked level before `leaf`. None for another topic, which some brokers send unasked."""
+    above, _, last = topic.decode(errors="replace").rpartition("/")
+    return above.rpartition("/")[2] if last == leaf else None

@@ -67,7 +67,7 @@ class HealthBoard:
         self.latest = {name: self._update(bay, now) for name, bay in bays.items()}
 
     def _update(self, bay: Bay, now: float) -> Health:
-        stream = bay.pipeline.status() if bay.pipeline else None
+        stream = bay.stream_status()
         state: Literal["ok", "warming", "stale"]
         state = "stale" if bay.stale else "ok" if stream and stream.warm else "warming"
         last_fault = self._last_faults.get(bay.name)

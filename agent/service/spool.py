@@ -59,7 +59,9 @@ class Spool:
             self.end()
 
     def begin(self, topic: bytes, size: int, retained: bool) -> None:
-        self._bay = bay_in(topic)
+        if (bay := bay_in(topic, "comtrade")) is None:
+            return
+        self._bay = bay
         limit = self._config.limits.spool_mb << 20
         if not is_bay_name(self._bay) or size > limit:
             self.refused += 1

@@ -92,6 +92,7 @@ def test_with_a_damaged_history_and_then_a_full_disk_verdicts_go_on(tmp_path, br
     assert stored(agent) == consumer.on()
 
 
+@needs_mosquitto  # the embedded broker sends a persistent session messages that it never asked for
 def test_a_resent_event_reaches_the_example_consumer_once(broker, consumer, start_agent):
     agent = start_agent(broker.url)
     line = Line(RATE_HZ)

@@ -94,7 +94,7 @@ def test_a_capture_of_healthy_load_is_streamed_and_gives_no_event(live, shared):
         "publish", shared / "sv/normal_traffic.cap", "--bay", "sv", "--broker", live.broker.url, "--speed", 8
     )
     expect(live.consumer, lambda: latest(live.consumer, "health", "sv").get("state") == "stale")
-    assert any(health["rate_hz"] == 4800 for health in live.consumer.on("health", bay="sv"))
+    assert latest(live.consumer, "health", "sv")["rate_hz"] == 4800
     assert live.consumer.on(bay="sv") == []
 
 
@@ -117,6 +117,7 @@ def test_json_frames_and_one_huge_frame_give_the_same_ids_as_small_binary_ones(l
 def test_health_counts_what_is_wrong_with_a_stream(live):
     line = Line(RATE_HZ)
     send(live.publisher, "health", line.quiet(0.5))
+    expect(live.consumer, lambda: latest(live.consumer, "health", "health").get("state") == "ok")
     line.quiet(0.05)
     after_gap = line.quiet(0.5)
     send(live.publisher, "health", after_gap)
@@ -128,8 +129,7 @@ def test_health_counts_what_is_wrong_with_a_stream(live):
     health = latest(live.consumer, "health", "health")
     assert (health["gaps"], health["repeats"], health["frames"], health["agent_id"]) == (1, 1, 51, "agent")
     assert "over the limit" in health["last_rejection"]
-    ok = next(health for health in live.consumer.on("health", bay="health") if health["state"] == "ok")
-    assert (ok["rate_hz"], ok["clock"], ok["frequency_hz"]) == (
+    assert (health["rate_hz"], health["clock"], health["frequency_hz"]) == (
         RATE_HZ,
         "synced",
         pytest.approx(60, abs=0.05),
