@@ -30,6 +30,7 @@ SILENT_SHARE_OF_FAULT = 0.01  # and its tail after a heavy fault less than this
 _TAIL_FADING = 0.9  # from one reading to the next
 _RESOLUTION = 0.001  # of the largest current: about what a recorder resolves
 _TORN_SHARE = 0.2  # of a phasor: a residual that noise and harmonics do not reach
+CALM_VOLTS, CALM_AMPS = 0.02, 0.08  # the most that a steady state moves from one reading to the next
 LOW_VOLTAGE = 0.7  # per unit; a phase under it is not in service
 MAX_SLIP = 0.025  # of the frequency; a line that rings down on its reactors is further off
 
@@ -182,6 +183,10 @@ class Gauge:
         """The phases whose voltage is that of a live system."""
         live = (now.dips[:3] < 1 - LOW_VOLTAGE) & self.in_step(before, now)
         return np.asarray(live | ~self.present[:3])
+
+    def is_calm(self, before: Cycle, now: Cycle) -> bool:
+        volts, amps = self.movement(before, now)
+        return volts <= CALM_VOLTS and amps <= CALM_AMPS
 
     def movement(self, before: Cycle, now: Cycle) -> tuple[float, float]:
         """The largest change of a voltage, in per unit, and of a current, as a share of the largest."""

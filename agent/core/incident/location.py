@@ -16,7 +16,7 @@ Method = Literal["one_ended", "two_ended"]
 
 MAX_UNCERTAINTY = 0.25  # of the line; a distance that is vaguer tells a crew nothing
 RATIO_ERROR = 0.01  # of a CT or a VT, and in radians of its angle
-LOOP_ERROR = 0.035  # of one loop's impedance: lines are seldom transposed, and the soil varies
+LOOP_ERROR = 0.04  # of one loop's impedance: lines are seldom transposed, and the soil varies
 
 SHARES = np.linspace(-0.3, 1.5, 91)  # of the line, where a solution is sought
 SHARE_STEP = float(SHARES[1] - SHARES[0])
@@ -85,15 +85,26 @@ def fault_loop(terminal: Terminal, volts: Phasors, into_fault: Phasors) -> tuple
     return np.tensordot(row, volts, 1), current * (1.5 if len(phases) == 1 else 0.5)
 
 
+def earth_loop(terminal: Terminal, volts: Phasors, into_fault: Phasors) -> tuple[Phasors, Phasors] | None:
+    """The second loop of a fault from two phases to earth, like `fault_loop`. None for other faults."""
+    phases = _phases(terminal)
+    if len(phases) != 2 or not terminal.label.endswith("G") or terminal.residual != "measured":
+        return None
+    sound = _TO_PHASE[3 - sum(phases)]
+    through = -3 * (sound[1] * into_fault[1] + sound[2] * into_fault[2])
+    return np.tensordot(_TO_PHASE[phases].mean(axis=0), volts, 1), through
+
+
 def resistance(terminal: Terminal, volts: Phasors, into_fault: Phasors) -> Floats:
     """To earth for an earth fault, between the phases for two, and of each phase for three."""
-    phases = _phases(terminal)
-    across, through = fault_loop(terminal, volts, into_fault)
-    if len(phases) == 2 and terminal.label.endswith("G") and terminal.residual == "measured":
-        sound = _TO_PHASE[3 - sum(phases)]
-        across = np.tensordot(_TO_PHASE[phases].mean(axis=0), volts, 1)
-        through = -3 * (sound[1] * into_fault[1] + sound[2] * into_fault[2])
+    across, through = earth_loop(terminal, volts, into_fault) or fault_loop(terminal, volts, into_fault)
     return np.asarray((across / through).real, dtype=np.float64)
+
+
+def blend(one: tuple[float, float], other: tuple[float, float]) -> tuple[float, float]:
+    """Two estimates, each a value and its error, weighed by those errors."""
+    weight = one[1] ** 2 / (one[1] ** 2 + other[1] ** 2)
+    return one[0] + weight * (other[0] - one[0]), one[1] * math.sqrt(1 - weight)
 
 
 class Roots(NamedTuple):

@@ -56,13 +56,9 @@ def read_lead_in(history: History, baseline: Baseline, onset: int, fitter: Fitte
     allowed = 0.05 * np.repeat([sizes[:3].max(), sizes[3:].max()], 3) + 2 * last.residual
     samples = history.read(stop - LEAD_IN_CYCLES * cycle, stop)
     known = np.flatnonzero(np.isfinite(samples).any(axis=1))
-    start = len(samples) - cycle
-    while start > 0:
-        earlier = np.abs(fitter(samples[start - cycle : start], 0).phasors)
-        if (np.abs(earlier - sizes) > allowed).any():
-            break
-        start -= cycle
-    start = max(start, int(known[0])) if len(known) else start
+    earlier = fitter.sizes(samples[:-cycle].reshape(-1, cycle, 6))
+    unlike = np.flatnonzero((np.abs(earlier - sizes) > allowed).any(axis=1))
+    start = max(int(unlike.max(initial=-1) + 1) * cycle, int(known.min(initial=len(samples) - cycle)))
     return LeadIn(stop - len(samples) + start, stop, last)
 
 
@@ -79,7 +75,7 @@ def measure_before(
     group = slice(0, 3) if np.isfinite(late.phasors[:3]).any() else slice(3, 6)
     size = np.nan_to_num(np.abs(late.phasors[group])).max()
     if size > 5 * np.nan_to_num(late.residual[group]).max():
-        turned = cmath.phase(rotation(late.phasors[group], early.phasors[group]))
+        turned = cmath.phase(rotation(*np.nan_to_num([late.phasors[group], early.phasors[group]])))
         period = 1 / (1 / period + turned / (2 * math.pi * (len(samples) - half)))
     phasors = Fitter(len(samples), period, smooth=True)(samples, offset).phasors
     return np.where(np.isfinite(phasors), phasors, last_cycle), period

@@ -17,7 +17,7 @@ from faultwatch.agent.core.incident.location import SHARES, End, Location, Roots
 from faultwatch.agent.core.incident.phasors import Phasors
 from faultwatch.agent.core.inputs import LineSettings
 
-_USUAL_ANGLE = math.radians(84)
+_USUAL_ANGLE = math.radians(85)
 _SOURCE_SPREAD = np.outer([0.2, 0.5, 1, 2, 5], np.exp(1j * np.radians([-5, -2, 0, 2, 5]))).ravel()
 
 
@@ -31,7 +31,7 @@ def _far_sources(line: Line, end: End, terminal: Terminal) -> Phasors:
     # Grids are alike at the two ends of a line more often than not, so the near source is a guide.
     known = terminal.was_live and math.radians(60) < cmath.phase(near) < math.radians(95)
     size = math.sqrt(abs(near) * line.impedance_ohm / 2) if known else line.impedance_ohm / 2
-    angle = (_USUAL_ANGLE + (cmath.phase(near) if known else _USUAL_ANGLE) + cmath.phase(line.series[1])) / 3
+    angle = (2 * _USUAL_ANGLE + cmath.phase(near)) / 3 if known else _USUAL_ANGLE
     return np.asarray(cmath.rect(size, angle) * _SOURCE_SPREAD, dtype=np.complex128)
 
 
@@ -57,6 +57,26 @@ def _along(line: Line, end: End, terminal: Terminal) -> tuple[Phasors, Phasors]:
     return volts[:, None], into_fault
 
 
+def _solve(
+    line: Line, end: End, across: Phasors, through: Phasors
+) -> tuple[Roots, tuple[float, float]] | None:
+    """One loop's solution for each source, and the share of the line with its error."""
+    roots = Roots.of((across * through.conj()).imag / np.abs(through))
+    if len(roots.rows) < len(through) / 2:
+        return None
+    share = float(np.median(roots.shares))
+    across_fault = float(np.interp(share, SHARES, np.abs(across[0])))
+    near_amps = max(float(np.abs(end.amps - end.amps_before).max()), 1e-30)
+    noise = end.volts_error + end.amps_error * (line.impedance_ohm * abs(share) + across_fault / near_amps)
+    error = math.hypot(
+        2 * float(roots.shares.std()),
+        math.hypot(1.7 * noise, location.RATIO_ERROR * across_fault) / float(np.median(roots.slopes)),
+        share * location.LOOP_ERROR,
+        1e-6,
+    )
+    return roots, (share, error)
+
+
 def locate_one_ended(terminal: Terminal, settings: LineSettings) -> Location | str:
     """The location, or why there is none."""
     if reason := location.why_unfit(terminal):
@@ -65,25 +85,21 @@ def locate_one_ended(terminal: Terminal, settings: LineSettings) -> Location | s
         return "an earth fault takes phase-to-earth voltages"
     line, end = Line(settings, terminal.frequency_hz), End.of(terminal)
     volts, into_fault = _along(line, end, terminal)
-    across, through = location.fault_loop(terminal, volts, into_fault)
-    roots = Roots.of((across * through.conj()).imag / np.abs(through))
-    if len(roots.rows) < len(through) / 2:
+    solved = _solve(line, end, *location.fault_loop(terminal, volts, into_fault))
+    if solved is None:
         return "the fault is not on this line, or its resistance is too high to place it from one end"
-    share = float(np.median(roots.shares))
+    roots, (share, error) = solved
+    earth = location.earth_loop(terminal, volts, into_fault) if terminal.before is not None else None
+    if (
+        earth
+        and (second := _solve(line, end, *earth))
+        and abs(second[1][0] - share) < 2 * error + 0.1 * share
+    ):
+        # Uneven spacing pulls the two loops opposite ways, but the far source moves both alike.
+        share, error = location.blend((share, error), second[1])[0], min(error, second[1][1])
     resistances = location.resistance(terminal, volts, into_fault)
-    ohms = np.array(
-        [np.interp(at, SHARES, resistances[row]) for row, at in zip(roots.rows, roots.shares, strict=True)]
-    )
-
-    across_fault = float(np.interp(share, SHARES, np.abs(across[0])))
-    near_amps = max(float(np.abs(end.amps - end.amps_before).max()), 1e-30)
-    noise = end.volts_error + end.amps_error * (line.impedance_ohm * abs(share) + across_fault / near_amps)
-    uncertainty = math.hypot(
-        1.5 * float(roots.shares.std()),
-        math.hypot(1.7 * noise, location.RATIO_ERROR * across_fault) / float(np.median(roots.slopes)),
-        share * location.LOOP_ERROR,
-        share * location.charging_error(settings),
-    )
+    ohms = [np.interp(at, SHARES, resistances[row]) for row, at in zip(roots.rows, roots.shares, strict=True)]
+    error = math.hypot(error, share * location.charging_error(settings))
     return location.checked(
-        line, share, uncertainty, float(np.median(ohms)), 1.5 * float(ohms.std()), "one_ended"
+        line, share, error, float(np.median(ohms)), 1.5 * float(np.std(ohms)), "one_ended"
     )

@@ -37,7 +37,7 @@ class Fit:
     """One value a channel, NaN where too many samples are missing."""
 
     phasors: Phasors
-    level: Floats  # the mean offset
+    level: Floats  # the offset, in the middle of the window
     residual: Floats  # RMS of what the model leaves: noise, harmonics, transients
 
 
@@ -54,11 +54,11 @@ class Fitter:
         angle = self._omega * np.arange(length)
         cycles = length / period
         degree = 0 if not smooth or cycles < 0.9 else 1 if cycles < 1.4 else 2 if cycles < 2.4 else 3
-        trend = np.polynomial.legendre.legvander(np.linspace(-1, 1, length), degree)
+        trend = np.vander(np.arange(length) * (2 / length) - 1, degree + 1, increasing=True)
         self._basis = np.column_stack([math.sqrt(2) * np.cos(angle), -math.sqrt(2) * np.sin(angle), trend])
-        self._weights = np.ones(length)
+        self._weights = np.full(length, 1 / length)
         if degree >= 2:
-            self._weights = np.sin(math.pi * (np.arange(length) + 0.5) / length) ** 2
+            self._weights = np.sin(math.pi * (np.arange(length) + 0.5) / length) ** 2 * (2 / length)
         self._solver = self._solve(self._basis, self._weights)
         # The phasor's standard error for white noise of RMS 1.
         self.noise_gain = float(np.linalg.norm(self._solver[:2]))
@@ -68,10 +68,14 @@ class Fitter:
         weighted = basis.T * weights
         return np.asarray(np.linalg.solve(weighted @ basis, weighted), dtype=np.float64)
 
+    def sizes(self, windows: Samples) -> Floats:
+        """The phasors' magnitudes of (k, length, channels) windows; NaN where any sample is missing."""
+        return np.asarray(np.linalg.norm(self._solver[:2] @ windows, axis=1), dtype=np.float64)
+
     def __call__(self, samples: Samples, offset: float) -> Fit:
         terms = self._solver @ samples
         left = samples - self._basis @ terms
-        power = self._weights @ (left * left) / self._weights.sum()
+        power = self._weights @ (left * left)
         for channel in np.flatnonzero(np.isnan(power)):
             present = np.isfinite(samples[:, channel])
             if present.sum() >= max(MIN_PRESENT * self.length, len(terms) + 1):
@@ -89,6 +93,6 @@ def waveform(phasors: Phasors, period: float, offset: float, length: int) -> Flo
 
 
 def rotation(now: Phasors, before: Phasors) -> complex:
-    """The unit phasor that best turns `before` into `now`."""
-    product = complex(np.nansum(now * before.conj()))
+    """The unit phasor that best turns `before` into `now`. Neither may hold NaN."""
+    product = complex(np.vdot(before, now))
     return product / abs(product) if product else 1.0

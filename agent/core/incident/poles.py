@@ -8,6 +8,7 @@ from faultwatch.agent.core.incident.edges import Edges
 from faultwatch.agent.core.incident.gauge import Cycle, Gauge, Mask, channels
 
 _SEARCH_CYCLES = 3.5  # back from the second cycle that shows no current, to where it stopped
+_MIN_DEAD_CYCLES = 12
 
 
 @dataclass(slots=True)
@@ -35,6 +36,9 @@ class Poles:
         opened, measured = self.open & ~cycle.flowing, self._gauge.present[3:]
         return ~(opened | ~measured) if opened.any() and opened[measured].all() else ~opened
 
+    def closed_since(self, index: int) -> bool:
+        return all(spell.closed is not None and spell.closed <= index for spell in self.spells)
+
     def update(self, before: Cycle, now: Cycle, faulted_since: int | None) -> bool:
         """Take in two cycles in a row. True if a pole moved."""
         gauge = self._gauge
@@ -47,9 +51,10 @@ class Poles:
             in_service = gauge.in_service(before, now)
             opens &= loaded | (carried & ~in_service)
             closes |= self.open & ~loaded & in_service & gauge.present[:3]
-        if faulted_since is not None:
-            # A sound phase that loses its current and regains it within a fault was opened at the far end.
-            self.spells = [s for s in self.spells if not (closes[s.phase] and s.opened >= faulted_since)]
+        if closes.any():
+            self.spells = [
+                s for s in self.spells if not (closes[s.phase] and self._is_void(s, now, faulted_since))
+            ]
         for spell in self.spells:
             if spell.closed is None and closes[spell.phase]:
                 spell.closed = self._closed_at(spell, now)
@@ -60,6 +65,17 @@ class Poles:
         self.open = (self.open | opens) & ~closes
         self.in_doubt = bool((silent & ~self.open & carried).any())
         return bool((opens | closes).any())
+
+    def _is_void(self, spell: Spell, now: Cycle, faulted_since: int | None) -> bool:
+        """Whether a spell that ends now was no opening of this breaker after all."""
+        if spell.closed is not None:
+            return False
+        if faulted_since is not None and spell.opened >= faulted_since:
+            return True  # a sound phase lost its current within the fault, as the far end opened
+        # A bus voltage that recovers as the far end clears is no reclose.
+        return (
+            bool(now.silent[spell.phase]) and now.stop - spell.opened < _MIN_DEAD_CYCLES * self._gauge.cycle
+        )
 
     def _opened_at(self, phase: int, now: Cycle) -> int:
         closings = [spell.closed for spell in self.spells if spell.phase == phase and spell.closed]

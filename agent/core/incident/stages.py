@@ -31,7 +31,6 @@ class Claim:
     lost: Mask | None = None  # none of these
     ground: bool | None = None
     certain: bool = False  # that a fault is on, whatever its class
-    pole_open: bool = False
 
     @property
     def by_current(self) -> bool:
@@ -100,7 +99,9 @@ def _earth_shares(gauge: Gauge, stage: Episode, cycle: Cycle) -> tuple[float, fl
     amps = abs((cycle.amps - gauge.amps).sum()) - float(cycle.amps_noise.sum())
     return (
         volts / max(stage.dip, 0.02) if gauge.present[:3].all() else 0.0,
-        amps / stage.surge if stage.surge and gauge.present[3:].all() else 0.0,
+        amps / max(stage.surge, float(cycle.surges.max()))
+        if stage.surge and gauge.present[3:].all()
+        else 0.0,
     )
 
 
@@ -124,6 +125,8 @@ def _earthing(gauge: Gauge, stage: Episode, old: Cycle, now: Cycle) -> Claim | N
 
 def spreads(gauge: Gauge, stage: Episode, old: Cycle, before: Cycle, now: Cycle) -> list[Claim]:
     """The ways in which the fault has spread since `old`, in both of the last two cycles."""
+    if (now.silent & ~before.silent).any():
+        return []  # a breaker is opening, here or at the far end
     claims = []
     for rule in (_joining, _earthing):
         claim = rule(gauge, stage, old, now)
@@ -148,6 +151,13 @@ def shrinks(gauge: Gauge, stage: Episode, old: Cycle, held: list[Cycle]) -> Clai
     return Claim(channels(left, currents=True), gained=stage.phases & ~left, lost=left)
 
 
+def _is_load(gauge: Gauge, cycle: Cycle) -> bool:
+    """Balanced, at full voltage, and not far above what the line carried: as after a good reclose."""
+    volts, amps = gauge.unbalance(cycle)
+    largest = float(np.abs(cycle.amps).max())
+    return volts < 0.05 and amps <= 0.25 * largest and largest <= 2 * gauge.load and cycle.dips.max() < 0.1
+
+
 def _strike(gauge: Gauge, stage: Episode, old: Cycle, now: Cycle, closed: Mask) -> Claim | None:
     sizes = np.abs(now.amps) - now.amps_noise
     rise = sizes - np.abs(old.amps)
@@ -167,7 +177,8 @@ def _strike(gauge: Gauge, stage: Episode, old: Cycle, now: Cycle, closed: Mask) 
     if closed.sum() == 2 and gauge.present[3:].all():
         # A fault fed from the far end on the open phase moves the other two currents together.
         moved = (now.amps - old.amps)[closed]
-        heavy &= abs(moved[0] - moved[1]) > 0.3 * change[closed].max()
+        heavy &= np.abs(now.volts) <= np.abs(old.volts) + now.volts_noise
+        heavy &= abs(moved[0] - moved[1]) > 0.5 * change[closed].max()
     if heavy.any():
         return Claim(channels(heavy & (change > 0.5 * change[heavy].max()), currents=True), gained=heavy)
 
@@ -182,6 +193,14 @@ def _strike(gauge: Gauge, stage: Episode, old: Cycle, now: Cycle, closed: Mask) 
     return None
 
 
+def _resembles(gauge: Gauge, stage: Episode, cycle: Cycle) -> bool:
+    """Whether the stage's own phases again take more than the load, at a voltage that is again low."""
+    sizes = np.abs(cycle.amps) - cycle.amps_noise
+    heavy = (sizes > 1.2 * gauge.load) & (cycle.surges > RETURN_SHARE * stage.surge)
+    low = cycle.dip(stage.phases) > max(0.4 * stage.dip, 0.05)
+    return bool(low and heavy[stage.phases].all())
+
+
 def strikes(
     gauge: Gauge, stage: Episode, old: Cycle, before: Cycle, now: Cycle, closed: Mask
 ) -> Claim | None:
@@ -191,11 +210,40 @@ def strikes(
         return None
     volts, amps = gauge.movement(before, now)
     settled = amps < SETTLED_AMPS and (claim.by_current or (volts < 0.25 and gauge.in_step(before, now)))
-    return replace(claim, pole_open=not closed.all()) if settled else None
+    # Only a three-phase fault that was as light itself can come back looking like load.
+    light = stage.phases.all() and stage.surge < 2 * gauge.load and stage.dip < 0.2
+    if not settled or (_is_load(gauge, now) and not light):
+        return None
+    certain = closed.all() and all(_resembles(gauge, stage, cycle) for cycle in (before, now))
+    return replace(claim, lost=None if closed.all() else ~closed, certain=bool(certain))
+
+
+def arises(gauge: Gauge, calm: tuple[Cycle, Cycle], before: Cycle, now: Cycle) -> Claim | None:
+    """Whether a steady state, however unlike the first, has given way to more current or less voltage.
+
+    This is only what the detector would have picked up, so the network must judge it as it would that.
+    """
+    old = calm[1]
+    if not (gauge.is_calm(*calm) and gauge.in_step(*calm)) or gauge.movement(before, now)[1] > SETTLED_AMPS:
+        return None
+    amps, volts = np.abs(old.amps), np.abs(old.volts)
+    rose, fell = gauge.present[3:].copy(), gauge.present[:3] & (volts > 0.5 * volts.max())
+    for cycle in (before, now):
+        if (cycle.silent & ~old.silent).any() or _is_load(gauge, cycle):
+            return None
+        rose &= np.abs(cycle.amps) - cycle.amps_noise > 1.2 * amps.max()
+        fell &= np.abs(cycle.volts) + cycle.volts_noise < 0.9 * volts
+    if rose.any():
+        return Claim(channels(rose, currents=True), gained=rose)
+    return (
+        Claim(channels(fell, currents=False), gained=fell)
+        if fell.any() and gauge.in_step(before, now)
+        else None
+    )
 
 
 def overshadows(gauge: Gauge, stage: Episode, old: Cycle, before: Cycle, now: Cycle) -> Claim | None:
-    """Whether a far heavier fault has come on top of a state that has long been steady."""
+    """Whether a far heavier fault has come on top of a state that was taken for a light one."""
     closed = ~now.silent
     level = max(stage.weigh(gauge, old.dip(closed), old.surge(closed)), 0.02)
     for cycle in (before, now):

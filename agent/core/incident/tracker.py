@@ -20,7 +20,7 @@ from faultwatch.agent.core.incident.edges import Edges
 from faultwatch.agent.core.incident.ending import Ages, State, find_ending
 from faultwatch.agent.core.incident.episode import Episode
 from faultwatch.agent.core.incident.evidence import Evidence
-from faultwatch.agent.core.incident.gauge import Cycle, Gauge, channels
+from faultwatch.agent.core.incident.gauge import CALM_AMPS, CALM_VOLTS, Cycle, Gauge, channels
 from faultwatch.agent.core.incident.measure import read_lead_in
 from faultwatch.agent.core.incident.naming import Namer
 from faultwatch.agent.core.incident.phasors import Fitter
@@ -37,6 +37,7 @@ STALE_S = 1.0  # a state that has lasted this long can hide another fault of the
 
 _LOOK_BACK_CYCLES = 2.5  # to a cycle that is clear of a change which the last two both show
 _BUSY_CYCLES = 6  # after a change, in which steps are half a cycle and not a whole one
+_QUIET_CYCLES = 3  # between readings in a long wait
 _SHRUNK_STEPS = 5  # three cycles: far longer than a breaker's poles lie apart
 
 
@@ -81,6 +82,9 @@ class Incident:
         events: list[Event] = []
         while not self.over and self._next <= self._history.count:
             stop = self._next
+            if self._can_skip(stop):
+                self._next += self._cycle
+                continue
             if now := self._read(stop):
                 self._seen = stop
                 events += self._take(now)
@@ -104,6 +108,11 @@ class Incident:
         healthy = self._stages[-1].cleared and not self._poles.open.any()
         return [*events, self._finish("healthy" if healthy else "signal_ended")]
 
+    def _can_skip(self, stop: int) -> bool:
+        """In a long wait, while the detector sees nothing either, a few readings are enough."""
+        quiet = stop - max(self._switched, self._moved, self._history.last_active)
+        return quiet > 2 * _BUSY_CYCLES * self._cycle and stop - self._seen < _QUIET_CYCLES * self._cycle
+
     def _read(self, stop: int) -> Cycle | None:
         start = stop - self._cycle
         return self._gauge.read(self._history.read(start, stop), stop, start - self._onset)
@@ -118,9 +127,9 @@ class Incident:
         volts, amps = gauge.movement(before, now)
         if self._poles.open.any():  # an open phase rings on, which is no news
             volts = float(np.abs(now.dips - before.dips)[:3].max(where=~self._poles.open, initial=0.0))
-        if volts > 0.02 or amps > 0.08:
+        if volts > CALM_VOLTS or amps > CALM_AMPS:
             self._moved = now.stop
-        elif now.stop - before.stop <= self._cycle < now.stop - self._moved:
+        elif now.stop - before.stop <= _QUIET_CYCLES * self._cycle and before.stop > self._moved:
             self._namer.drift *= now.turn / before.turn
 
         if self._poles.update(before, now, None if stage.cleared else stage.onset):
@@ -172,7 +181,7 @@ class Incident:
         stage, gauge, old = self._stages[-1], self._gauge, self._old(now)
         for claim in stages.spreads(gauge, stage, old, before, now):
             yield claim, "evolution", old
-        if old.stop - stage.onset > STALE_S * self._history.rate_hz:
+        if old.stop - stage.onset > _BUSY_CYCLES * self._cycle:
             yield stages.overshadows(gauge, stage, old, before, now), "new_fault", old
         if len(self._recent) > _SHRUNK_STEPS:
             old = self._old(now, 4.0)
@@ -183,23 +192,37 @@ class Incident:
         for claim, cause, old in self._claims(before, now):
             if claim is None:
                 continue
-            onset = max(
-                self._edges.departed(old.stop - self._cycle, now.stop, claim.witness), stage.onset + 1
-            )
+            onset = self._onset_of(claim, old, now)
             verdict = self._namer.evolved(claim, onset, before, now)
-            if verdict and (verdict.label != stage.event.label or cause == "new_fault"):
+            stale = cause == "new_fault" and onset - stage.onset > STALE_S * self._history.rate_hz
+            if verdict and (verdict.label != stage.event.label or stale):
                 stage.end = onset
                 return self._begin(verdict, cause, onset, now)
         return []
 
+    def _onset_of(self, claim: Claim, old: Cycle, now: Cycle) -> int:
+        stage = self._stages[-1]
+        onset = self._edges.departed(old.stop - self._cycle, now.stop, claim.witness)
+        return max(onset, stage.end or stage.onset + 1)
+
+    def _strike(self, before: Cycle, now: Cycle) -> tuple[Verdict | None, int]:
+        """While the fault is off: the verdict on one that has struck, and its onset."""
+        stage, gauge, old = self._stages[-1], self._gauge, self._old(now)
+        calm, verdict, onset = (self._old(old, 0.5), old), None, now.stop
+        in_service = calm[0] is not old and self._poles.closed_since(calm[0].stop - self._cycle)
+        if in_service and (claim := stages.arises(gauge, calm, before, now)):
+            onset = self._onset_of(claim, old, now)
+            verdict = self._namer.arisen(claim, onset, (old, before, now))
+        if verdict is None and (
+            claim := stages.strikes(gauge, stage, old, before, now, self._poles.closed_in(now))
+        ):
+            onset = self._onset_of(claim, old, now)
+            verdict = self._namer.struck(claim, onset, (old, before, now), stage.event.label)
+        return verdict, onset
+
     def _look_for_strike(self, before: Cycle, now: Cycle) -> list[Event]:
-        stage, old, closed = self._stages[-1], self._old(now), self._poles.closed_in(now)
-        claim = stages.strikes(self._gauge, stage, old, before, now, closed)
-        if claim is None or stage.end is None:
-            return []
-        onset = max(self._edges.departed(old.stop - self._cycle, now.stop, claim.witness), stage.end)
-        verdict = self._namer.struck(claim, onset, (old, before, now), stage.event.label)
-        if verdict is None:
+        stage, (verdict, onset) = self._stages[-1], self._strike(before, now)
+        if verdict is None or stage.end is None:
             return []
         spells = [spell for spell in self._poles.spells if spell.opened >= stage.onset]
         soon = onset - stage.end < (3 * self._cycle if spells else MIN_DEAD_TIME_S * self._history.rate_hz)
@@ -208,7 +231,7 @@ class Incident:
             stage.end, stage.cleared, stage.timed = None, False, True
             self._restart(now)
             return []
-        reclosed = any(spell.closed is not None for spell in spells) if spells else same
+        reclosed = any(spell.closed is not None for spell in spells) or (same and not self._poles.open.any())
         return self._begin(verdict, "reclose" if reclosed else "new_fault", onset, now)
 
     def _begin(self, verdict: Verdict, cause: Cause, onset: int, now: Cycle) -> list[Event]:

@@ -126,8 +126,7 @@ def locate_two_ended(near: Terminal, far: Terminal, settings: LineSettings) -> M
     error = math.hypot(math.hypot(noise, RATIO_ERROR * change / 2) / roots.slopes[0], LOOP_ERROR * lopsided)
     has_loop = near.label == far.label and near.residual == far.residual == "measured"
     if has_loop and (second := _by_reactance(line, near, (here, there), into_fault)):
-        weight = error**2 / (error**2 + second[1] ** 2)
-        share, error = share + weight * (second[0] - share), error * math.sqrt(1 - weight)
+        share, error = location.blend((share, error), second)
     at_fault = line.carry(here.volts, here.amps, np.array([share * line.length_km]))[0]
     ohm = float(location.resistance(near, at_fault, into_fault)[0])
     error = math.hypot(error, location.charging_error(settings) / 8)

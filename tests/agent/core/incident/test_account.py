@@ -1,0 +1,147 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+from faultwatch.agent.core.events import encode
+from faultwatch.agent.core.inputs import BaySettings
+from faultwatch.models.spec import CLASSES
+from tests.support.incidents import DEAD, evidence_of, play, state, tripped
+
+NULLABLE = [
+    "direction",
+    "distance_km",
+    "fault_resistance_ohm",
+    "current_rms_amps",
+    "voltage_dip_percent",
+    "sequence_current_amps",
+    "sequence_voltage_volts",
+    "duration_ms",
+    "reclose",
+    "dead_time_ms",
+]
+
+
+def report_of(samples, **options):
+    """Checked for what holds of every report: a figure is null exactly when it has a reason."""
+    report = evidence_of(samples, **options).report
+    published = json.loads(encode(report))
+    assert {name for name in NULLABLE if published[name] is None} == set(published["reasons"])
+    return report
+
+
+@pytest.mark.parametrize("label", CLASSES)
+def test_the_figures_are_those_of_the_steady_fault(label):
+    report, fault, load = report_of(tripped(label, km=52, ohm=2)), state(label, 52, 2), state()
+    assert list(report.current_rms_amps.values()) == pytest.approx(np.abs(fault[3:]), rel=0.003)
+    dips = 100 * (1 - np.abs(fault[:3] / load[:3]))
+    assert list(report.voltage_dip_percent.values()) == pytest.approx(dips, abs=0.2)
+    zero, positive, negative = np.abs(np.fft.ifft(fault[3:]))
+    found = report.sequence_current_amps
+    assert (found.zero, found.positive, found.negative) == pytest.approx((zero, positive, negative), abs=5)
+    assert report.distance_km == pytest.approx(52, abs=0.8)
+    assert abs(report.distance_km - 52) <= report.distance_uncertainty_km < 4
+    ohm = {2: 2 if label.endswith("G") else 4, 3: 1, 4: 2}[len(label)]
+    assert report.fault_resistance_ohm == pytest.approx(ohm, abs=report.fault_resistance_uncertainty_ohm)
+    assert (report.ct_saturation, report.clipping) == ((), ())
+
+
+@pytest.mark.parametrize("label", CLASSES)
+def test_a_fault_behind_is_reverse_and_has_no_distance(label):
+    report = report_of(play((0.2, state()), (0.08, state(label, behind=True)), (0.2, state())))
+    assert (report.direction, report.distance_km) == ("reverse", None)
+    assert "behind" in report.reasons["distance_km"]
+
+
+def test_a_fault_past_the_far_end_has_no_distance():
+    report = report_of(tripped("BC", km=104, ohm=0.1))
+    assert (report.direction, report.distance_km) == ("forward", None)
+    assert "beyond" in report.reasons["distance_km"]
+
+
+def test_there_is_no_distance_without_line_settings():
+    assert "no line settings" in report_of(tripped(), settings=BaySettings()).reasons["distance_km"]
+
+
+@pytest.mark.parametrize("label", ["AG", "AC", "ABG", "ABCG"])
+@pytest.mark.parametrize("wiring", ["acb", "one CT reversed"])
+def test_wiring_that_can_be_seen_changes_no_figure(label, wiring):
+    samples = tripped(label)
+    samples = samples[:, [0, 2, 1, 3, 5, 4]] if wiring == "acb" else samples * np.float32([1, 1, 1, -1, 1, 1])
+    report = report_of(np.ascontiguousarray(samples))
+    assert (report.direction, report.distance_km) == ("forward", pytest.approx(30, abs=0.5))
+    assert report.sequence_voltage_volts.positive > report.sequence_voltage_volts.negative
+
+
+@pytest.mark.parametrize(
+    ("absent", "direction"),
+    [([0, 1, 2], None), ([3, 4, 5], None), ([4], "forward")],
+    ids=["no VT", "no CT", "two CTs"],
+)
+def test_absent_channels_leave_what_can_be_known(absent, direction):
+    samples = play((0.2, state()), (0.08, state("AC")), (0.3, state()))
+    samples[:, absent] = np.nan
+    report = report_of(samples)
+    assert (report.direction, report.distance_km) == (direction, None)
+    assert report.duration_ms == pytest.approx(80, abs=4)
+
+
+def test_line_to_line_voltages_place_a_phase_fault_but_no_earth_fault():
+    for label, distance_km in (("BC", pytest.approx(30, abs=0.5)), ("AG", None)):
+        samples = tripped(label)
+        samples[:, :3] -= samples[:, :3].mean(axis=1, keepdims=True)
+        report = report_of(samples, residual="absent")
+        assert (report.distance_km, report.sequence_voltage_volts.zero) == (distance_km, None)
+
+
+@pytest.mark.parametrize("before", [(0.2, DEAD), (0.0, DEAD)], ids=["switch onto fault", "start in fault"])
+def test_a_fault_with_no_healthy_cycle_before_it_has_a_direction_and_a_distance(before):
+    report = report_of(play(before, (0.12, state("BG", ohm=0.1)), (0.2, DEAD)))
+    assert (report.direction, report.distance_km) == ("forward", pytest.approx(30, abs=0.8))
+    assert report.voltage_dip_percent is None
+
+
+def test_mild_clipping_is_flagged_and_fitted_around():
+    samples, amps = tripped(), abs(state("AG")[3])
+    samples[:, 3:] = samples[:, 3:].clip(-0.88 * 2**0.5 * amps, 0.88 * 2**0.5 * amps)
+    report = report_of(samples)
+    assert (report.clipping, report.ct_saturation) == (("ia",), ())
+    assert report.current_rms_amps["A"] == pytest.approx(amps, rel=0.005)
+    assert report.distance_km == pytest.approx(30, abs=0.5)
+
+
+def test_heavy_clipping_withholds_the_distance():
+    samples = tripped()
+    samples[:, 3:] = samples[:, 3:].clip(-2500, 2500)
+    report = report_of(samples)
+    assert (report.clipping, report.distance_km) == (("ia",), None)
+
+
+def test_coarse_rounding_is_no_clipping():
+    samples = tripped()
+    samples[:, 3:] = np.round(samples[:, 3:] / 200) * 200
+    assert report_of(samples).clipping == ()
+
+
+def test_a_saturated_ct_is_flagged_and_withholds_the_distance():
+    samples, flux = tripped(), 0.0
+    knee = 0.6 * np.abs(samples[:, 3]).max() * 4000 / (2 * np.pi * 50)
+    for row in range(800, len(samples)):  # an ideal core: no output while it is full
+        passed = np.clip(flux + samples[row, 3], -knee, knee) - flux
+        samples[row, 3], flux = passed, flux + passed
+    report = report_of(samples)
+    assert (report.ct_saturation, report.distance_km, len(report.stages)) == (("ia",), None, 1)
+    assert "saturation" in report.reasons["distance_km"]
+
+
+def test_a_growing_fault_is_measured_at_its_full_size():
+    steps = [(0.01, state("AG", ohm=ohm)) for ohm in np.geomspace(120, 1, 14)]
+    report = report_of(play((0.2, state()), *steps, (0.08, state("AG")), (0.2, DEAD)))
+    assert report.current_rms_amps["A"] == pytest.approx(abs(state("AG")[3]), rel=0.03)
+
+
+def test_evidence_crosses_to_another_process():
+    evidence = evidence_of(tripped())
+    assert pickle.loads(pickle.dumps(evidence)).report == evidence.report
+    assert len(pickle.dumps(evidence.without_waveform())) < 4096
