@@ -49,7 +49,7 @@ class Architecture:
 
 COMPACT_NETWORK = Architecture(
     COMPACT, kernels=16, kernel_size=4, stride=4, units=24, heads=2, context_width=384, dense=(320, 160),
-    pooled=True, residual=True, judges_faults=True, dropout=0.05,
+    pooled=True, residual=True, judges_faults=True, dropout=0.08,
 )  # fmt: skip
 PAPER_NETWORK = Architecture(
     PAPER, kernels=16, kernel_size=3, stride=1, units=64, heads=4, context_width=0, dense=(128,),

@@ -1,7 +1,9 @@
 """What a recurrence plot discards: signs, angles, and the size of the change against what went before.
 
 These figures join the two branches at the network's dense layers. Each is a ratio or an angle, so none
-depends on the voltage level, and each lies within ±1, so that one 8-bit scale suits all.
+depends on the voltage level, and each lies within ±1, so that one 8-bit scale suits all. The one
+exception is for a signal that starts inside a fault: with nothing before it, only the impedance in ohms
+can tell a three-phase fault from a load.
 """
 
 import math
@@ -19,7 +21,8 @@ Phasors = NDArray[np.complex128]
 _GROUP_SIZE = 105
 _CROSS_SIZE = 39
 FLAGS = 6
-CONTEXT_SIZE = 2 * _GROUP_SIZE + _CROSS_SIZE + FLAGS
+CONTEXT_SIZE = 2 * _GROUP_SIZE + _CROSS_SIZE + 2 + FLAGS
+PRIMARY_VOLTS = 30e3  # a peak above this is no secondary or per-unit value, and no motor's supply
 
 _CHANGE, _RAW, _REFERENCE = range(3)
 _TINY = 1e-30
@@ -177,7 +180,9 @@ def _cross_figures(x: Array, p: Phasors, sizes: Floats, rms: Floats, valid: int,
 
 
 @kernel
-def context(combined: Array, valid: int, noise: Floats, present: NDArray[np.bool_], flags: Floats) -> Array:
+def context(
+    combined: Array, valid: int, noise: Floats, present: NDArray[np.bool_], flags: Floats, cold: bool
+) -> Array:
     """(CONTEXT_SIZE,) from `signals.combine`. `noise` and `present` are (6,), in its phase order."""
     # Each group is brought near 1 first, so that float32 products neither overflow nor vanish.
     x, gains = np.empty_like(combined), np.empty(2)
@@ -212,6 +217,10 @@ def context(combined: Array, valid: int, noise: Floats, present: NDArray[np.bool
                 )
                 out[at + 3 + phase] = present[3 * group + phase]
     _cross_figures(x, p, sizes, rms, valid, out[2 * _GROUP_SIZE :])
+    volts, amps = _largest(sizes[0, _RAW]) / gains[0], _largest(sizes[1, _RAW]) / gains[1]
+    if cold and present[0] and present[3] and volts > PRIMARY_VOLTS:
+        out[CONTEXT_SIZE - FLAGS - 2] = 1
+        out[CONTEXT_SIZE - FLAGS - 1] = math.log10(volts / amps / 200)
     for k in range(FLAGS):
         out[CONTEXT_SIZE - FLAGS + k] = flags[k]
     for k in range(CONTEXT_SIZE):

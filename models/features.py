@@ -81,7 +81,9 @@ def _compact(window: Window) -> Sequences:
     return Sequences(
         segments(scaled, COMPACT.steps, COMPACT.length, True),
         segments(spectrum, COMPACT.steps, COMPACT.length, True),
-        context(combined, valid, window.noise[channels], window.present[channels], np.array(flags)),
+        context(
+            combined, valid, window.noise[channels], window.present[channels], np.array(flags), window.cold
+        ),
         order,
     )
 

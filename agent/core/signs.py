@@ -4,10 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faultwatch.kernels.cycle import fit_sinusoids
+from faultwatch.models.context import PRIMARY_VOLTS
 from faultwatch.models.window import Window
 
 Samples = NDArray[np.float32]
 Floats = NDArray[np.float64]
+
+_LEAST_LOAD_OHM = 200.0  # of a reactive load on a transmission line
 
 
 def _magnitudes(samples: Samples, period: float) -> Floats:
@@ -45,6 +48,10 @@ def may_be_faulted(samples: Samples, period: float, noise: Floats) -> bool:
         return True
     if len(amps) < 2 or max(amps) <= 3 * amp_doubt:
         return False
+    if min(volts) > PRIMARY_VOLTS and max(volts) < _LEAST_LOAD_OHM * min(amps):
+        power = np.nansum(phasors[:3] * phasors[3:].conj())
+        if abs(power.imag) > 0.5 * abs(power.real):
+            return True
     return (dip > 0.015 and max(amps) > 1.4 * min(amps) + amp_doubt) or bool(
         np.nanmax(np.abs(offsets[3:])) > 0.08 * max(amps) + amp_doubt
     )

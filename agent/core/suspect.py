@@ -19,9 +19,9 @@ from faultwatch.models.window import rows_for
 EARLY_CYCLES = (0.19, 0.25, 0.5)
 EARLY_CONFIDENCE = 0.97
 VERDICT_CYCLES = 5
-SURE_FAULT = 0.9  # probability at which one look is enough
-LIKELY_FAULT = 0.5  # mean probability that decides, once the looks have run out
-# With no quiet cycle to compare with, at a cold start or while a disturbance goes on, only this will do.
+SURE_FAULT = 0.95  # probability at which one look is enough
+LIKELY_FAULT = 0.8  # mean probability that decides, once the looks have run out
+# While an earlier disturbance goes on there is no quiet cycle to compare with, and only this will do.
 CERTAIN_FAULT = 0.99
 PLAINLY_HEALTHY = 0.02
 _FEWEST_ROWS = 4
@@ -40,7 +40,8 @@ class Suspect:
         early: bool,
         wary: bool,
     ) -> None:
-        self._sure, self._likely = (CERTAIN_FAULT,) * 2 if wary else (SURE_FAULT, LIKELY_FAULT)
+        self._sure = CERTAIN_FAULT if wary else SURE_FAULT
+        self._likely = self._sure if wary or baseline.cold else LIKELY_FAULT
         self._history, self._judge = history, judge
         self._pickup = history.pickup
         self._peaks = [0.0, 0.0]  # the largest change so far, in the voltages and in the currents
@@ -120,10 +121,11 @@ class Suspect:
             return []
         start = self._start
         self.verdict = verdict = self._judge_cycle()
-        if verdict.fault_probability >= self._sure:
-            if (
-                self._looks and self._looks[0].fault_probability < PLAINLY_HEALTHY
-            ):  # it began after the pickup
+        # Each further look is another chance to be wrong, and so is one that cannot name the class.
+        plain = not self._looks and verdict.confidence > 0.5
+        if verdict.fault_probability >= (self._sure if plain else CERTAIN_FAULT):
+            if self._looks and self._looks[0].fault_probability < PLAINLY_HEALTHY:
+                # The fault began some time after the pickup.
                 since = max(self._first, start - round(1.5 * self.baseline.period))
                 self.onset = self._judge.find_onset(since, history.count) or self.onset
             return self._fault(verdict)
@@ -147,9 +149,7 @@ class Suspect:
         # A fault that a fast breaker clears is gone from the later looks, so the first two count alone as well.
         chances = [look.fault_probability for look in looks]
         if max(math.fsum(some) / len(some) for some in (chances, chances[:2])) >= self._likely:
-            return self._fault(
-                max(looks, key=lambda look: look.fault_probability)._replace(last=looks[-1].last)
-            )
+            return self._fault(max(looks, key=lambda look: look.confidence)._replace(last=looks[-1].last))
         reason = looks[min(1, len(looks) - 1)].reason
         reason = looks[0].reason if reason == "noise" else reason
         if not self.announced and (reason == "noise" or (self.baseline.cold and reason == "switching")):

@@ -71,7 +71,7 @@ class Watch:
         return events
 
     def _suspect(self, baseline: Baseline, onset: int, early: bool) -> None:
-        wary = baseline.cold or baseline.start < self._idle_since
+        wary = baseline.start < self._idle_since
         self._open = Suspect(self.history, self._judge, self._origin, baseline, onset, early, wary)
         self._due = self._open.due
 

@@ -51,7 +51,7 @@ def draw_fault(
     rng: Generator, profile: Profile, grid: Grid, start_s: float, label: str, position: Position = "line"
 ) -> Fault:
     phases, length_km = len(phases_of(label)), grid.line.length_km
-    if position == "line":
+    if position in ("line", "parallel"):
         km = length_km * (pick(rng, (0.0, 1.0)) if chance(rng, 0.08) else rng.random())
     else:
         km = 0.0 if chance(rng, 0.4) else uniform(rng, 0, 0.6) * min(length_km, 150)
@@ -93,7 +93,7 @@ def _on(
     one_phase_share: float = 0.0,
     ends: tuple[int, ...] | None = None,
 ) -> Scenario:
-    outside: tuple[Position, ...] = ("behind", "beyond")
+    outside: tuple[Position, ...] = ("behind", "beyond", *("parallel",) * 4 * grid.parallel)
     position: Position = pick(rng, outside) if chance(rng, outside_share) else "line"
     start_s = event_time(rng, profile, grid)
     fault = draw_fault(rng, profile, grid, start_s, _label(rng, profile, one_phase_share), position)
@@ -188,6 +188,18 @@ def generator(rng: Generator, profile: Profile) -> Scenario:
     if chance(rng, 0.5):
         _changed(scenario, km=0.0)
     scenario.ends = (0, 1) if chance(rng, 0.4) else (0,)
+    # A small machine's iron and slots make triplen harmonics under fault current. They add up in the residual.
+    sizes = log_uniform(rng, 0.02, 0.35) * rng.random((2, 1)) * [[1.0], [0.15]] * rng.uniform(0.7, 1.3, 3)
+    order, angles = pick(rng, (3, 3, 3, 5, 9)), rng.uniform(0, 2 * math.pi, 2).repeat(3)
+
+    def distort(waves: Floats, times_s: Floats) -> None:
+        since_s = (times_s[:, None] - scenario.start_s).clip(0)
+        wave = np.cos(2 * math.pi * scenario.grid.frequency_hz * order * since_s + angles) * -np.expm1(
+            -since_s / 0.004
+        )
+        waves += wave * (sizes * np.abs(waves).max(axis=0).reshape(2, 3).max(axis=1, keepdims=True)).ravel()
+
+    scenario.distort = distort if chance(rng, 0.4) else None
     return scenario
 
 

@@ -192,6 +192,11 @@ def digitise(rng: Generator, profile: Profile, grid: Grid, case: Case) -> Case:
         tags["current_step"] = step = log_uniform(rng, coarsest / 30, coarsest)
         steps = level * np.repeat((log_uniform(rng, 1e-4, 0.01), step), 3)
         samples = np.round(samples / steps) * steps
+    elif chance(rng, 0.04 * profile.hardship) and peak[1] > 0:  # saved as text with too few digits
+        tags["current_steps"] = count = log_uniform(rng, 4, 50)
+        rounded = np.round(samples[:, _AMPS] * count / peak[1]) * peak[1] / count
+        small = (np.abs(samples[:, _AMPS]) < peak[1] / count) & chance(rng, 0.5)  # these keep their digits
+        samples = np.hstack([samples[:, _VOLTS], np.where(small, samples[:, _AMPS], rounded)])
     return replace(case, samples=np.asarray(samples, np.float32), tags=case.tags | tags)
 
 

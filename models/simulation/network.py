@@ -59,15 +59,21 @@ class Network:
         for end in (0, 1):
             self._add_substation(end)
         near, far = (self._add_bay(end, operations) for end in (0, 1))
+        circuits = {"line": (near, far)}
         if grid.parallel:
-            self._add_line(*self.buses, grid.line.length_km)
-        places: dict[tuple[str, float], Bus] = {("line", 0.0): near, ("line", grid.line.length_km): far}
+            circuits["parallel"] = (
+                self._add_capacitor(0, self.buses[0]),
+                self._add_capacitor(1, self.buses[1]),
+            )
+        places: dict[tuple[str, float], Bus] = {}
+        for name, (first, last) in circuits.items():
+            places |= {(name, 0.0): first, (name, grid.line.length_km): last}
         for fault in faults:
             if (fault.position, fault.km) not in places:
                 places[fault.position, fault.km] = self._add_place(fault)
-        stops = sorted(km for position, km in places if position == "line")
-        for a, b in pairwise(stops):
-            self._add_line(places["line", a], places["line", b], b - a)
+        for name in circuits:
+            for a, b in pairwise(sorted(km for position, km in places if position == name)):
+                self._add_line(places[name, a], places[name, b], b - a)
         self._faults = [self._add_fault(fault, places[fault.position, fault.km]) for fault in faults]
 
     def run(self) -> Run:
@@ -80,7 +86,7 @@ class Network:
     def arrival_s(self, fault: Fault, end: int) -> float:
         """When the fault's first wave reaches a terminal."""
         length_km, step_s = self.grid.line.length_km, self.circuit.step_s
-        place_km = {"line": fault.km, "behind": -fault.km, "beyond": length_km + fault.km}[fault.position]
+        place_km = {"behind": -fault.km, "beyond": length_km + fault.km}.get(fault.position, fault.km)
         travel_s = abs(place_km - end * length_km) * float(self._modes.s_per_km[0])
         return round(fault.start_s / step_s) * step_s + travel_s
 
@@ -177,12 +183,19 @@ class Network:
         if terminal.reactor_mvar:
             reactor = REACTOR * grid.kv**2 / terminal.reactor_mvar
             circuit.impedance(side, EARTH, reactor, reactor * terminal.reactor_x0_ratio)
+        start = self._add_capacitor(end, side)
+        if terminal.series_ohm:
+            self.capacitors[end] = (side, start)
+        if terminal.vt_past_capacitor:
+            self._voltages.update(enumerate(start, 6 * end))
+        return start
+
+    def _add_capacitor(self, end: int, side: Bus) -> Bus:
+        """A terminal's series capacitor and its varistor, if it has one. Returns the bus on its line side."""
+        circuit, terminal = self.circuit, self.grid.ends[end]
         if not terminal.series_ohm:
             return side
         start = circuit.bus()
-        self.capacitors[end] = (side, start)
-        if terminal.vt_past_capacitor:
-            self._voltages.update(enumerate(start, 6 * end))
         circuit.impedance(side, start, -1j * terminal.series_ohm)
         level_v = math.sqrt(2) * terminal.varistor_amps * terminal.series_ohm
         if math.isfinite(level_v):
@@ -191,7 +204,7 @@ class Network:
         return start
 
     def _add_place(self, fault: Fault) -> Bus:
-        if fault.position == "line":
+        if fault.position in ("line", "parallel"):
             if not 0 <= fault.km <= self.grid.line.length_km:
                 raise ValueError(
                     f"a fault at {fault.km} km is not on a line of {self.grid.line.length_km} km"

@@ -11,7 +11,7 @@ FAULT_MIX = {
     "external": 7,
     "high_resistance": 4,
     "growing": 2,
-    "series_compensated": 9,
+    "series_compensated": 12,
     "weak_infeed": 5,
     "inverter": 3,
     "no_zero_path": 5,

@@ -19,7 +19,7 @@ from faultwatch.models.simulation.system import Fault, Grid, Operation
 FINE_STEP_S, STEP_S = 1 / 20_000, 1 / 10_000
 # A fault that changes neither voltage nor current by this much at a terminal is not seen from there.
 VISIBLE_V, VISIBLE_I = 0.03, 0.15
-_MIRROR = {"line": "line", "behind": "beyond", "beyond": "behind"}
+_MIRROR = {"line": "line", "parallel": "parallel", "behind": "beyond", "beyond": "behind"}
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import Literal
 
 from faultwatch.models.simulation.circuit import EVEN, NEVER, OPEN_OHM, Triple
 
-Position = Literal["line", "behind", "beyond"]
+Position = Literal["line", "parallel", "behind", "beyond"]
 TOGETHER: Triple = (0.0, 0.0, 0.0)
 
 
@@ -127,7 +127,7 @@ class Fault:
     """Each faulted phase through `ohm` to a star point, and that through `earth_ohm` if the class has earth.
 
     `km` counts from terminal 0 on the line, and outwards from the bus for `behind` (terminal 0) and
-    `beyond` (terminal 1).
+    `beyond` (terminal 1). `parallel` is on the grid's second circuit.
     """
 
     label: str

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from faultwatch.models import simulation
 from faultwatch.models.features import COMPACT
 from faultwatch.models.simulation import TRAINING, Case
-from faultwatch.models.simulation.draw import chance, pick, uniform, weighted
+from faultwatch.models.simulation.draw import chance, log_uniform, pick, uniform, weighted
 from faultwatch.models.simulation.injection import injected_case, with_mishap
 from faultwatch.models.training.examples import Examples, examples_of
 from faultwatch.models.window import Window
@@ -39,6 +39,7 @@ _LONG = replace(
     hardship=2.0,
     healthy_mix={"inrush": 3, "motor_start": 3, "opening": 3, "pole_opening": 1, "energising": 1, "swing": 1},
 )
+_RESCALED_SHARE = 0.2  # in secondary or per-unit values, which only a record that starts inside a fault minds
 _RECORDINGS = {"whole": 60.0, "removal": 28.0, "no_zero_sequence": 3.0, "two_vts": 1.0}
 _STARTS = {"early": 56.0, "late": 33.0, "too_late": 2.0, "inside": 9.0}
 
@@ -69,6 +70,9 @@ def _vary(case: Case, rng: Generator) -> Case:
     elif recording == "two_vts":
         case = replace(case, samples=case.samples.copy())
         case.samples[:, pick(rng, (0, 1, 2))] = np.nan
+    if chance(rng, _RESCALED_SHARE):
+        units = [log_uniform(rng, 1e-6, 1e-2) if chance(rng, 0.7) else 1.0 for _ in range(2)]
+        case = replace(case, samples=case.samples * np.repeat(units, 3).astype(np.float32))
     start = weighted(rng, _STARTS)
     if case.inception_s is None or start == "early":
         return case
@@ -83,8 +87,17 @@ def _vary(case: Case, rng: Generator) -> Case:
 
 
 def _is_faint(case: Case) -> bool:
-    """Whether a fault is so far off that a load could do the same here. To learn it would teach false alarms."""
+    """Whether a load could do the same here as this fault, or CT errors the same as its earth path.
+
+    To learn from it would teach false alarms, or a G that is not there.
+    """
     volts, amps = case.tags.get("change_v", 1.0), case.tags.get("change_i", 1.0)
+    if (
+        case.label in ("ABG", "ACG", "BCG")
+        and case.tags.get("residual_i", 1) < 0.04
+        and case.tags["residual_v"] < 0.1
+    ):
+        return True
     if case.label == "ABCG":
         return bool((volts < 0.06 and amps < 4) or (volts < 0.12 and amps < 1.5))
     return case.label is not None and case.kind != "growing" and volts < 0.02 and amps < 1

@@ -70,7 +70,7 @@ class Network(nn.Module):
         return joined.mean(1) if self.arch.pooled else joined.flatten(1)
 
     def decide(self, read: Tensor, context: Tensor) -> Tensor:
-        x = read if self.context is None else torch.cat([read, self.context(context).relu()], 1)
+        x = read if self.context is None else torch.cat([read, self.context(self.dropout(context)).relu()], 1)
         for layer in self.dense:
             x = self.dropout(layer(x).relu())
         result: Tensor = self.scores(x)
