@@ -5,7 +5,6 @@ import fcntl
 import gc
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 from faultwatch.agent.config import Config
@@ -28,33 +27,22 @@ def claim_state_dir(folder: Path) -> None:
             raise UsageError(f"state_dir {folder} cannot be used: {error.strerror}") from None
 
 
-def mend_kernel_cache() -> None:
-    """A power cut can leave numba's cache files empty, and numba then fails on every start."""
-    chosen, package = os.environ.get("NUMBA_CACHE_DIR"), Path(__file__).parents[2]
-    for folder in [Path(chosen)] if chosen else [package / "kernels", package / "models"]:
-        for path in folder.rglob("*.nb[ic]"):
-            with suppress(OSError):
-                if path.stat().st_size == 0:
-                    path.unlink()
-
-
 def serve(config: Config, model: Path | None) -> None:
     configure_logs()
     read_password(config.broker)
     tls_context(config.broker)
     claim_state_dir(config.state_dir)
-    mend_kernel_cache()
     log.info("warming up", agent_id=config.agent_id)
 
-    from faultwatch.agent.core.pipeline import warm_up
     from faultwatch.agent.service.service import Service
+    from faultwatch.agent.service.warming import warm
     from faultwatch.models.classifier import Classifier, ModelError
 
     try:
         classifier = Classifier(model, config.provider)
     except ModelError as error:
         raise UsageError(str(error)) from None
-    warm_up(classifier)
+    warm(classifier, model)
     service = Service(config, classifier, model)
     if config.metrics.port:
         from faultwatch.agent.service.metrics import serve_metrics

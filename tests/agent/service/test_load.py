@@ -11,6 +11,7 @@ from faultwatch.agent.service.frames import encode_frame, split_block
 from faultwatch.agent.service.listener import Listener
 from faultwatch.agent.service.substation import Line
 from faultwatch.models.classifier import Classifier
+from tests.support.broker import PATIENCE_S, eventually
 from tests.support.live import RATE_HZ, classes, expect, latest, memory_mb, send, source, stored
 
 STANDBY_WARM_UP_S = 2.0
@@ -87,8 +88,10 @@ def test_at_the_limit_a_new_bay_is_refused_until_another_is_stale():
     assert list(bays.by_name) == ["a", "c"]
 
 
-def test_32_bays_of_20_khz_fit_in_300_mb_and_256_bays_are_served(broker, consumer, start_agent):
-    agent = start_agent(broker.url)
+def test_32_bays_of_20_khz_fit_in_300_mb_and_256_bays_are_served(tmp_path, broker, consumer, start_agent):
+    agent = start_agent(
+        broker.url, env={"NUMBA_CACHE_DIR": str(tmp_path / "cold")}
+    )  # a first start is the worst
     with source(broker) as publisher:
         for frame in split_block(Line(20_000).incident("BCG"), 100):
             for n in range(32):
@@ -106,12 +109,13 @@ def test_32_bays_of_20_khz_fit_in_300_mb_and_256_bays_are_served(broker, consume
 def test_agents_share_bays_and_a_standby_that_joined_late_gives_the_same_ids(broker, start_agent):
     north = start_agent(broker.url, "north", bays=["n-*"])
     south = start_agent(broker.url, "south", bays=["s-1"])
-    standby = start_agent(broker.url, "standby", bays=["n-*"])
     line = Line(RATE_HZ)
     with Listener(broker.port) as consumer, source(broker) as publisher:
         send(publisher, "n-1", line.quiet(2.0), frame_ms=7)
-        standby.stop()
-        standby.start()
+        standby = start_agent(broker.url, "standby", wait=False, bays=["n-*"])
+        eventually(
+            lambda: send(publisher, "n-1", line.quiet(0.05), 7) or "event=ready" in standby.log, PATIENCE_S
+        )
         send(publisher, "n-1", line.quiet(STANDBY_WARM_UP_S), frame_ms=7)
         for label in ("AG", "BC", "ABG"):
             send(publisher, "n-1", line.incident(label))

@@ -6,7 +6,7 @@ from faultwatch.agent.service.local_broker import free_port
 from tests.support.live import faultwatch
 
 KERNEL = """
-from faultwatch.agent.service.startup import mend_kernel_cache
+from faultwatch.agent.service.warming import mend_kernel_cache
 from faultwatch.kernels.jit import kernel
 
 mend_kernel_cache()
