@@ -88,10 +88,10 @@ def location_fields(location: Location | str, reasons: dict[str, str]) -> dict[s
         )
         return dict.fromkeys(nulls) | {"reasons": others | dict.fromkeys(_LOCATION_FIELDS, location)}
     return {
-        "distance_km": round(location.distance_km, 2),
+        "distance_km": round(float(location.distance_km), 2),
         "distance_uncertainty_km": math.ceil(100 * location.uncertainty_km) / 100,
         "distance_method": location.method,
-        "fault_resistance_ohm": round(location.resistance_ohm, 1),
+        "fault_resistance_ohm": round(float(location.resistance_ohm), 1),
         "fault_resistance_uncertainty_ohm": math.ceil(10 * location.resistance_uncertainty_ohm) / 10,
         "reasons": others,
     }

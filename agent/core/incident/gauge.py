@@ -28,7 +28,7 @@ DEAD_SHARE = 0.15  # a bus or line under this share of its later voltage was dea
 SILENT_SHARE_OF_LOAD = 0.02  # an open pole's CT shows less than this
 SILENT_SHARE_OF_FAULT = 0.01  # and its tail after a heavy fault less than this
 _TAIL_FADING = 0.9  # from one reading to the next
-_RESOLUTION = 0.001  # of the largest current: about what a recorder resolves
+_RESOLUTION = 0.004  # of the largest current: about what a recorder resolves
 _TORN_SHARE = 0.2  # of a phasor: a residual that noise and harmonics do not reach
 CALM_VOLTS, CALM_AMPS = 0.02, 0.08  # the most that a steady state moves from one reading to the next
 LOW_VOLTAGE = 0.7  # per unit; a phase under it is not in service
@@ -130,7 +130,8 @@ class Gauge:
         self.heaviest = np.maximum(self.heaviest, sizes)
         self._lately = np.maximum(_TAIL_FADING * self._lately, sizes)
         tail = np.minimum(SILENT_SHARE_OF_FAULT * self._lately, 0.3 * self.load or np.inf)
-        least = max(SILENT_SHARE_OF_LOAD * self.load, _RESOLUTION * float(self.heaviest.max()))
+        resolved = min(_RESOLUTION * float(self.heaviest.max()), 0.15 * self.load or np.inf)
+        least = max(SILENT_SHARE_OF_LOAD * self.load, resolved)
         self._floor = np.maximum(np.maximum(least, tail), noise[3:])
         largest = int(np.argmax(sizes))
         return Cycle(

@@ -8,7 +8,7 @@ from faultwatch.agent.core.incident.edges import Edges
 from faultwatch.agent.core.incident.gauge import Cycle, Gauge, Mask, channels
 
 _SEARCH_CYCLES = 3.5  # back from the second cycle that shows no current, to where it stopped
-_MIN_DEAD_CYCLES = 12
+_MIN_DEAD_CYCLES = 7  # no breaker recloses faster
 
 
 @dataclass(slots=True)
@@ -72,10 +72,9 @@ class Poles:
             return False
         if faulted_since is not None and spell.opened >= faulted_since:
             return True  # a sound phase lost its current within the fault, as the far end opened
-        # A bus voltage that recovers as the far end clears is no reclose.
-        return (
-            bool(now.silent[spell.phase]) and now.stop - spell.opened < _MIN_DEAD_CYCLES * self._gauge.cycle
-        )
+        # A load that passes through zero, or a bus voltage that recovers as the far end clears.
+        least_cycles = _MIN_DEAD_CYCLES * (2 if now.silent[spell.phase] else 1)
+        return now.stop - spell.opened < least_cycles * self._gauge.cycle
 
     def _opened_at(self, phase: int, now: Cycle) -> int:
         closings = [spell.closed for spell in self.spells if spell.phase == phase and spell.closed]

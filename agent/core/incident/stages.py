@@ -28,6 +28,7 @@ class Claim:
 
     witness: Floats  # (6, k) weights
     gained: Mask | None = None  # one of these phases
+    kept: Mask | None = None  # all of these
     lost: Mask | None = None  # none of these
     ground: bool | None = None
     certain: bool = False  # that a fault is on, whatever its class
@@ -40,6 +41,7 @@ class Claim:
         phases = mask_of(label)
         return (
             (self.gained is None or bool((phases & self.gained).any()))
+            and (self.kept is None or bool(phases[self.kept].all()))
             and (self.lost is None or not (phases & self.lost).any())
             and (self.ground is None or (label.endswith("G") == self.ground and phases.sum() == 2))
         )
@@ -99,7 +101,7 @@ def _earth_shares(gauge: Gauge, stage: Episode, cycle: Cycle) -> tuple[float, fl
     amps = abs((cycle.amps - gauge.amps).sum()) - float(cycle.amps_noise.sum())
     return (
         volts / max(stage.dip, 0.02) if gauge.present[:3].all() else 0.0,
-        amps / max(stage.surge, float(cycle.surges.max()))
+        amps / max(stage.surge, float(cycle.surges.max()), gauge.load)
         if stage.surge and gauge.present[3:].all()
         else 0.0,
     )
@@ -116,25 +118,35 @@ def _earthing(gauge: Gauge, stage: Episode, old: Cycle, now: Cycle) -> Claim | N
     by_current = amps > JOIN_SHARE + 2 * max(amps_before, 0) and (
         has_residual or now.distortion < SATURATED / 3
     )
-    by_voltage = volts > 0.3 + 2 * max(volts_before, 0) and volts * stage.dip > 0.05
+    by_voltage = volts > 0.3 + 2 * max(volts_before, 0) and volts * stage.dip > JOIN_DIP
     if not (by_current or by_voltage):
         return None
     residual = channels(np.ones(3, bool), currents=by_current).sum(axis=1, keepdims=True)
     return Claim(residual, gained=stage.phases, ground=True)
 
 
+def _holds_still(claim: Claim, before: Cycle, now: Cycle) -> bool:
+    """An earth fault's residual does. That of a breaker's poles parting, or of a line ringing, does not."""
+    was, residual = ((each.amps if claim.by_current else each.volts).sum() for each in (before, now))
+    return bool(abs(residual - was) < 0.35 * abs(residual))
+
+
 def spreads(gauge: Gauge, stage: Episode, old: Cycle, before: Cycle, now: Cycle) -> list[Claim]:
     """The ways in which the fault has spread since `old`, in both of the last two cycles."""
     if (now.silent & ~before.silent).any():
         return []  # a breaker is opening, here or at the far end
+    # The phases that are as plainly in the fault as ever must stay in its class.
+    kept = stage.phases & (now.surges >= 0.6 * now.surges.max()) & (now.dips[:3] >= 0.5 * now.dips[:3].max())
     claims = []
     for rule in (_joining, _earthing):
         claim = rule(gauge, stage, old, now)
         if claim and rule(gauge, stage, old, before):
+            if claim.ground and not _holds_still(claim, before, now):
+                continue
             volts, amps = gauge.movement(before, now)
             # On voltages alone it must stand still at the system's frequency, as no ring-down does.
             if amps < SETTLED_AMPS if claim.by_current else volts < 0.08 and gauge.in_step(before, now):
-                claims.append(replace(claim, certain=claim.by_current and gauge.has_volts))
+                claims.append(replace(claim, kept=kept, certain=claim.by_current and gauge.has_volts))
     return claims
 
 
@@ -183,7 +195,7 @@ def _strike(gauge: Gauge, stage: Episode, old: Cycle, now: Cycle, closed: Mask) 
         return Claim(channels(heavy & (change > 0.5 * change[heavy].max()), currents=True), gained=heavy)
 
     if dip - dip_before > min(max(RETURN_SHARE * stage.dip, 0.08), 0.15) and np.abs(now.volts).max() > 0.1:
-        sagging = closed & (now.dips[:3] > 0.25 * dip)
+        sagging = closed & (now.dips[:3] > 0.25 * dip) & ~(now.silent & stage.fed)
         if sagging.any():
             reclosed = closed & old.silent & ~now.silent
             witness = (

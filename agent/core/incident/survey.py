@@ -43,7 +43,7 @@ class Course:
         return self.stages[0].onset
 
     def ms(self, samples: int) -> float:
-        return round(samples * 1e3 / self.rate_hz, 1)
+        return round(float(samples * 1e3 / self.rate_hz), 1)
 
 
 def channel_names(channels: NDArray[np.bool_]) -> tuple[str, ...]:

@@ -59,8 +59,18 @@ class Incident:
     ) -> None:
         self._history, self._stamp, self._settings, self._origin = history, stamp, settings, origin
         self._baseline, self._onset, self._onset_ns = baseline, onset, history.time_ns(onset)
-        fitter = Fitter(round(baseline.period), baseline.period)
-        self._cycle = fitter.length
+        self._judge, self._verdict, self._cycle = judge, verdict, round(baseline.period)
+        self._stages: list[Episode] = []
+        self._recent: deque[Cycle] = deque(maxlen=12)  # since the fault last came or went
+        self._switched = onset  # when the fault last came or went, or a pole moved
+        self._moved = self._seen = self._next = onset + self._cycle
+        self.over = False
+        # No stage can be decided sooner, so other bays' verdicts on the same fault go first.
+        self.due = max(onset + 2 * self._cycle, history.count + 1)
+
+    def _prepare(self) -> None:
+        history, baseline, onset, verdict = self._history, self._baseline, self._onset, self._verdict
+        fitter = Fitter(self._cycle, baseline.period)
         self._lead_in = read_lead_in(history, baseline, onset, fitter)
         self._recorder = Recorder(history, self._lead_in.start)
         self._recorder.follow(None)
@@ -69,16 +79,12 @@ class Incident:
         self._gauge = Gauge(fitter, baseline.period, self._lead_in.last_cycle, first, baseline.ct_signs)
         self._edges = Edges(history, fitter, baseline.period, baseline.ct_signs)
         self._poles = Poles(self._gauge, self._edges, onset)
-        self._namer = Namer(judge, baseline, self._cycle)
-        self._stages = [Episode(stamp.fault(verdict, onset, 1), verdict, "inception", onset)]
-
-        self._recent: deque[Cycle] = deque(maxlen=12)  # since the fault last came or went
-        self._switched = onset  # when the fault last came or went, or a pole moved
-        self._moved = self._seen = self._next = onset + self._cycle
-        self.over = False
-        self.due = max(self._next, history.count + 1)
+        self._namer = Namer(self._judge, baseline, self._cycle)
+        self._stages.append(Episode(self._stamp.fault(verdict, onset, 1), verdict, "inception", onset))
 
     def step(self) -> list[Event]:
+        if not self._stages:
+            self._prepare()
         events: list[Event] = []
         while not self.over and self._next <= self._history.count:
             stop = self._next
