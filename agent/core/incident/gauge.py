@@ -185,6 +185,17 @@ class Gauge:
         live = (now.dips[:3] < 1 - LOW_VOLTAGE) & self.in_step(before, now)
         return np.asarray(live | ~self.present[:3])
 
+    def neutral_dies_away(self, old: Cycle, before: Cycle, now: Cycle) -> bool:
+        """Whether all that moves is the neutral, beating down as an unearthed network's does after a fault.
+
+        That lowers each phase's voltage in turn, and none of it is a fault.
+        """
+        change = now.volts - old.volts
+        if not self.present[:3].all() or np.abs(change - change.mean()).max() > 0.05 + now.volts_noise:
+            return False
+        was, lately, neutral = (complex(cycle.volts.mean()) for cycle in (old, before, now))
+        return abs(was) > 0.1 and abs(neutral) < abs(was) + now.volts_noise and abs(neutral - lately) > 0.01
+
     def is_calm(self, before: Cycle, now: Cycle) -> bool:
         volts, amps = self.movement(before, now)
         return volts <= CALM_VOLTS and amps <= CALM_AMPS

@@ -140,11 +140,13 @@ class Incident:
 
         if self._poles.update(before, now, None if stage.cleared else stage.onset):
             self._switched = now.stop
-        if stage.cleared:
-            return self._look_for_strike(before, now) if now.stop <= self._moved + 2 * self._cycle else []
         if self._follow_clearing(before, now):
             return []
-        events = self._look_for_evolution(before, now) if now.stop <= self._moved + 5 * self._cycle else []
+        stirred = now.stop <= self._moved + 5 * self._cycle
+        stirred = stirred and not gauge.neutral_dies_away(self._old(now), before, now)
+        if stage.cleared:
+            return self._look_for_strike(before, now) if stirred else []
+        events = self._look_for_evolution(before, now) if stirred else []
         if not events and amps < stages.SETTLED_AMPS:
             stage.note(gauge, before, self._poles.closed_in(before))
         return events
@@ -175,9 +177,10 @@ class Incident:
         if by_current:
             stage.timed = stage.weigh(gauge, stage.dip, stage.surge) > 0
         else:
-            # Voltages alone cannot tell a fault from the dead time that follows it.
+            # Voltages alone cannot tell a fault from the dead time that follows it, nor date a slow recovery.
             brief = stage.end - stage.onset < MIN_DEAD_TIME_S * self._history.rate_hz
-            stage.timed = now.dips.max() < 0.5 * stage.dip and (gauge.has_amps or brief)
+            abrupt = now.dips.max() < 0.5 * stage.dip < self._old(now).dips.max()
+            stage.timed = bool(abrupt) and (gauge.has_amps or brief)
         stage.timed = stage.timed and not self._edges.is_blind(stage.end, witness)
         self._restart(before, now)
         return True

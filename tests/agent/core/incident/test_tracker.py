@@ -179,3 +179,20 @@ def test_endless_reclosing_is_cut_into_bounded_incidents_and_loses_no_fault():
     events, _ = run(play(LEAD, *[(0.06, state("AG")), (0.3, opened())] * shots, rate_hz=1200.0), 1200.0)
     assert len(stages(events)) == shots
     assert [len(report.stages) for report in reports(events)] == [ending.MAX_STAGES, 3]
+
+
+@pytest.mark.parametrize("detuning_hz", [0, 1, 3, -5])
+def test_the_beating_neutral_of_a_resonant_network_adds_no_stage(detuning_hz):
+    load = state(kv=20)
+
+    def displaced(phase, share=1.0):
+        return load - share * load[phase] * np.array([1, 1, 1, 0, 0, 0])
+
+    beat = [
+        (0.005, displaced(0, np.exp((2j * np.pi * detuning_hz - 1 / 0.15) * t)))
+        for t in np.arange(0, 1, 0.005)
+    ]
+    samples = play(
+        (0.3, load), (0.5, displaced(0)), *beat, (0.2, displaced(1)), (0.3, load), rate_hz=2000.0, noise=1e-4
+    )
+    assert [label for _, label in stages(run(samples, 2000.0)[0])] == ["AG", "BG"]
