@@ -1,4 +1,4 @@
-"""Least-squares fit of an offset and odd harmonics. Those repeat each half cycle, so part of a cycle fixes them."""
+"""Least-squares fit of an offset and odd harmonics, which even part of a cycle determines."""
 
 import math
 
@@ -12,7 +12,7 @@ Floats = NDArray[np.float64]
 
 @kernel
 def basis(rows: NDArray[np.int64], step: float, harmonics: int) -> Floats:
-    """(2 harmonics + 1, len(rows)): cosine and sine of orders 1, 3, 5 and on, then ones. `step` is in radians a row."""
+    """(2 harmonics + 1, len(rows)): cosine and sine of 1, 3, 5 ... times `step` radians a row, then ones."""
     out = np.ones((2 * harmonics + 1, len(rows)))
     for k, row in enumerate(rows):
         wave = complex(math.cos(step * row), math.sin(step * row))
@@ -35,7 +35,7 @@ def _dot(a: Floats, b: Floats) -> float:
 def fit_harmonics(
     rows: NDArray[np.int64], values: Floats, step: float, harmonics: int
 ) -> tuple[Floats, Floats]:
-    """Coefficients (terms, channels) of `basis` for `values` (channels, len(rows)), and the summed squares left."""
+    """Coefficients (terms, channels) of `basis` for `values` (channels, rows), and the squares left over."""
     waves = basis(rows, step, harmonics)
     terms, channels = len(waves), len(values)
     system = np.empty((terms, terms + channels))

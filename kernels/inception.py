@@ -181,32 +181,30 @@ def settle(
 def _measure_phasors(ring: Samples, state: Floats, row: Floats) -> None:
     """Fill in the hop's phasors (NaN if a sample is missing) and each channel's amplitude."""
     hop, count, mask = int(state[HOP]), int(state[COUNT]), len(ring) - 1
-    step = 2 * math.pi / hop
-    turn_cos, turn_sin, cos, sin = math.cos(step), math.sin(step), 1.0, 0.0
-    sums = np.zeros((5, 6))
-    for n in range(count - hop, count):
-        for channel in range(6):
-            value = ring[n & mask, channel]
-            present = 0.0 if math.isnan(value) else 1.0
-            known = value if present else 0.0
-            sums[0, channel] += value * cos
-            sums[1, channel] -= value * sin
-            sums[2, channel] += known
-            sums[3, channel] += known * known
-            sums[4, channel] += present
-        cos, sin = cos * turn_cos - sin * turn_sin, sin * turn_cos + cos * turn_sin
+    cos, sin, values = np.empty(hop), np.empty(hop), np.empty(hop)
+    turn, angle = complex(math.cos(2 * math.pi / hop), math.sin(2 * math.pi / hop)), 1 + 0j
+    for k in range(hop):
+        cos[k], sin[k] = angle.real, angle.imag
+        angle *= turn
     for channel in range(6):
-        row[_REAL + channel] = sums[0, channel] * 2 / hop
-        row[_IMAG + channel] = sums[1, channel] * 2 / hop
-        present = max(sums[4, channel], 1.0)
-        state[AMPLITUDE + channel] = math.sqrt(
-            2 * max(sums[3, channel] / present - (sums[2, channel] / present) ** 2, 0.0)
-        )
+        for k in range(hop):
+            values[k] = ring[np.uint64((count - hop + k) & mask), channel]
+        real = imag = total = squares = present = 0.0
+        for k in range(hop):
+            known = 0.0 if math.isnan(values[k]) else values[k]
+            real += values[k] * cos[k]
+            imag -= values[k] * sin[k]
+            total += known
+            squares += known * known
+            present += 0.0 if math.isnan(values[k]) else 1.0
+        row[_REAL + channel], row[_IMAG + channel] = real * 2 / hop, imag * 2 / hop
+        present = max(present, 1.0)
+        state[AMPLITUDE + channel] = math.sqrt(2 * max(squares / present - (total / present) ** 2, 0.0))
 
 
 @kernel
 def _measure_frequency(state: Floats, row: Floats, before: Floats) -> float:
-    """From the phasors' advance over one hop: of the voltages if they are live and steady, else of the currents."""
+    """From the phasors' advance over a hop: of the voltages if live and steady, else of the currents."""
     for group in (0, 3):
         advance, power, power_before, total = 0j, 0.0, 0.0, 0.0
         for channel in range(group, group + 3):
@@ -267,26 +265,25 @@ def _run(
     outcome = DONE
     while n < start + count and outcome == DONE:
         valid = active = False
+        # Unsigned rows spare each access a test for a negative index.
+        source, now, newest = np.uint64(offset + n - start), np.uint64(n & mask), np.uint64(n & recent_mask)
+        back, further = np.uint64((n - whole) & mask), np.uint64((n - whole - 1) & mask)
+        short_end, long_end = np.uint64((n - short) & recent_mask), np.uint64((n - long) & recent_mask)
         for channel in range(6):
-            value = block[offset + n - start, channel]
+            value = block[source, channel]
             change = 0.0
             if abs(value) <= LARGEST_VALUE:
                 valid = True
-                change = (
-                    value
-                    - near * ring[(n - whole) & mask, channel]
-                    - far * ring[(n - whole - 1) & mask, channel]
-                )
+                change = value - near * ring[back, channel] - far * ring[further, channel]
                 if math.isnan(change):
                     change = value - _earlier(ring, n, channel, period, 2) if settled else 0.0
                     change = 0.0 if math.isnan(change) else change
             else:
                 value = np.float32(np.nan)
-            ring[n & mask, channel] = value
-            stored = np.float32(change)
-            recent[n & recent_mask, channel] = stored
-            short_sum = state[SHORT_SUM + channel] + stored - recent[(n - short) & recent_mask, channel]
-            long_sum = state[LONG_SUM + channel] + stored - recent[(n - long) & recent_mask, channel]
+            ring[now, channel] = value
+            recent[newest, channel] = stored = np.float32(change)
+            short_sum = state[SHORT_SUM + channel] + stored - recent[short_end, channel]
+            long_sum = state[LONG_SUM + channel] + stored - recent[long_end, channel]
             state[SHORT_SUM + channel], state[LONG_SUM + channel] = short_sum, long_sum
             state[_SQUARES + channel] += change * change
             state[_SQUARES + 6 + channel] += short_sum * short_sum
@@ -320,7 +317,7 @@ def scan(
     stop: int,
     armed: bool,
 ) -> tuple[int, int]:
-    """Take in `block` (n, 6) from row `offset`, up to sample index `stop` or until something needs the caller.
+    """Take in `block` (n, 6) from row `offset`, up to sample index `stop` or until the caller is needed.
 
     Returns the outcome and the number of rows taken. ABRUPT and CREEP are reported only while `armed`.
     UNSETTLED asks for `settle`, once there is enough signal after a start or a long gap.

@@ -47,12 +47,21 @@ def walk_back(change: NDArray[np.float32], noise: NDArray[np.float64]) -> int:
 
 
 @kernel
-def envelope(change: NDArray[np.float32], length: int) -> NDArray[np.float64]:
-    """(2, n): the largest magnitude among the voltages and among the currents, after a sliding mean."""
-    out = np.zeros((2, len(change)))
-    sums = np.zeros(6)
+def rise(
+    change: NDArray[np.float32], group: int, length: int, share: float, floor: float
+) -> tuple[float, int]:
+    """The peak of the voltages' (group 0) or the currents' (1) change, after a sliding mean over `length`.
+
+    And the first row at which it passes both `share` of that peak and `floor`.
+    """
+    levels, sums, peak = np.zeros(len(change)), np.zeros(3), 0.0
     for row in range(len(change)):
-        for channel in range(6):
-            sums[channel] += change[row, channel] - (change[row - length, channel] if row >= length else 0.0)
-            out[channel // 3, row] = max(out[channel // 3, row], abs(sums[channel]) / length)
-    return out
+        for phase in range(3):
+            channel = 3 * group + phase
+            sums[phase] += change[row, channel] - (change[row - length, channel] if row >= length else 0.0)
+            levels[row] = max(levels[row], abs(sums[phase]) / length)
+        peak = max(peak, levels[row])
+    for row in range(len(change)):
+        if levels[row] > max(share * peak, floor):
+            return peak, row
+    return peak, 0

@@ -13,7 +13,7 @@ Array = NDArray[np.float32]
 def dft_matrix(points: int, top_order: float, count: int) -> Array:
     """(points, 2 count): cosines, then sines, at `count` even steps from 0 to below harmonic `top_order`."""
     angles = 2 * np.pi * np.outer(np.arange(points) / points, np.arange(count) * top_order / count)
-    return (np.hstack([np.cos(angles), np.sin(angles)]) * 2 / points).astype(np.float32)
+    return np.asarray(np.hstack([np.cos(angles), np.sin(angles)]) * 2 / points, np.float32)
 
 
 @kernel

@@ -12,10 +12,10 @@ _PAIRS = ("AB", "BC", "CA")
 
 def delta_selector(window: Window) -> str | None:
     """The relays' principle: compare the superimposed phase-to-phase currents. None without all three."""
-    if window.cold or not window.present[3:].all():
+    if window.cold or not all(window.present.tolist()[3:]):
         return None
-    change = window.samples[:, 3:] - window.reference[: len(window.samples), 3:]
-    a, b, c = fit_sinusoids(change, window.period)[0].tolist()
+    change = window.samples - window.reference[: len(window.samples)]
+    a, b, c = fit_sinusoids(change, window.period)[0].tolist()[3:]
     pairs = [abs(a - b), abs(b - c), abs(c - a)]
     if not max(pairs) > 0:
         return None

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from faultwatch.kernels.recurrence import recurrence_plots
-from faultwatch.models.features import CLASS_INDEXES, FEATURE_SETS, FeatureSet
+from faultwatch.models.features import CLASS_INDEXES, FEATURE_SETS, FeatureSet, Order
 from faultwatch.models.providers import ModelError, open_fastest, open_session
 from faultwatch.models.spec import CHANNELS, CLASSES, REASONS
 from faultwatch.models.window import Answer, Window
 
-__all__ = ["SHIPPED", "Classifier", "ModelError", "describe"]
+__all__ = ["SHIPPED", "Classifier", "ModelError", "answer_of", "describe"]
 
 SHIPPED = Path(__file__).with_name("faultwatch.onnx")
 LARGEST_MODEL_BYTES = 256 << 20
@@ -37,7 +37,8 @@ def _features_of(session: Any) -> FeatureSet:
     features = FEATURE_SETS.get(declared["faultwatch.features"])
     if features is None:
         raise ModelError(
-            f"it needs the features {declared['faultwatch.features']!r}; this release has {', '.join(FEATURE_SETS)}"
+            f"it needs the features {declared['faultwatch.features']!r}; "
+            f"this release has {', '.join(FEATURE_SETS)}"
         )
     for key, value in describe(features).items():
         if declared.get(key) != value:
@@ -54,6 +55,15 @@ def _softmax(scores: list[float]) -> list[float]:
     weights = [math.exp(score - top) for score in scores]
     total = sum(weights)
     return [weight / total for weight in weights]
+
+
+def answer_of(scores: list[float], order: Order, window: Window) -> Answer:
+    """From the network's scores, which are in its own phase order."""
+    classes = _softmax([scores[index] for index in CLASS_INDEXES[order]])
+    if len(scores) == len(CLASSES):  # the paper's network takes every whole cycle for a fault
+        return Answer(float(window.whole), "noise", classes)
+    fault, *reasons = _softmax(scores[len(CLASSES) :])
+    return Answer(fault, REASONS[reasons.index(max(reasons))], classes)
 
 
 class Classifier:
@@ -98,9 +108,4 @@ class Classifier:
             self._scores[:] = self._session.run(None, self._inputs)[0]
         else:
             self._session.run_with_iobinding(self._binding)
-        scores = self._scores[0].tolist()
-        classes = _softmax([scores[index] for index in CLASS_INDEXES[order]])
-        if len(scores) == len(CLASSES):  # the paper's network takes every whole cycle for a fault
-            return Answer(float(window.whole), "noise", classes)
-        fault, *reasons = _softmax(scores[len(CLASSES) :])
-        return Answer(fault, REASONS[reasons.index(max(reasons))], classes)
+        return answer_of(self._scores[0].tolist(), order, window)

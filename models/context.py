@@ -1,9 +1,9 @@
 """What a recurrence plot discards: signs, angles, and the size of the change against what went before.
 
-These figures join the two branches at the network's dense layers. Each is a ratio or an angle, so none
-depends on the voltage level, and each lies within ±1, so that one 8-bit scale suits all. The one
-exception is for a signal that starts inside a fault: with nothing before it, only the impedance in ohms
-can tell a three-phase fault from a load.
+These figures join the two branches at the network's dense layers. Each lies within ±1, so that one 8-bit
+scale suits all. They are ratios and angles, which do not depend on the voltage level, but for the change
+in amperes and in ohms. Those two are given only where the values are plainly primary ones: nothing else
+tells a three-phase fault on a strong bus from a motor start, or from load if the signal starts inside it.
 """
 
 import math
@@ -20,9 +20,12 @@ Phasors = NDArray[np.complex128]
 
 _GROUP_SIZE = 105
 _CROSS_SIZE = 39
+_LEVELS = 4
 FLAGS = 6
-CONTEXT_SIZE = 2 * _GROUP_SIZE + _CROSS_SIZE + 2 + FLAGS
+CONTEXT_SIZE = 2 * _GROUP_SIZE + _CROSS_SIZE + _LEVELS + FLAGS
 PRIMARY_VOLTS = 30e3  # a peak above this is no secondary or per-unit value, and no motor's supply
+_PRIMARY_AMPS = 200.0
+_HIGHEST = 1e6  # volts or amperes: beyond it a record's units are wrong
 
 _CHANGE, _RAW, _REFERENCE = range(3)
 _TINY = 1e-30
@@ -69,7 +72,7 @@ def _put(out: Array, at: int, z: complex) -> int:
 
 @kernel
 def _angle(a: complex, b: complex, scale: float) -> complex:
-    """The angle from b to a as a unit phasor, which shrinks as their product becomes small against `scale`."""
+    """The angle from b to a as a unit phasor, which shrinks if their product is small for `scale`."""
     product = a * b.conjugate()
     return product / (_size(product) + 2e-3 * scale + _TINY)
 
@@ -180,9 +183,7 @@ def _cross_figures(x: Array, p: Phasors, sizes: Floats, rms: Floats, valid: int,
 
 
 @kernel
-def context(
-    combined: Array, valid: int, noise: Floats, present: NDArray[np.bool_], flags: Floats, cold: bool
-) -> Array:
+def context(combined: Array, valid: int, noise: Floats, present: NDArray[np.bool_], flags: Floats) -> Array:
     """(CONTEXT_SIZE,) from `signals.combine`. `noise` and `present` are (6,), in its phase order."""
     # Each group is brought near 1 first, so that float32 products neither overflow nor vanish.
     x, gains = np.empty_like(combined), np.empty(2)
@@ -217,10 +218,12 @@ def context(
                 )
                 out[at + 3 + phase] = present[3 * group + phase]
     _cross_figures(x, p, sizes, rms, valid, out[2 * _GROUP_SIZE :])
-    volts, amps = _largest(sizes[0, _RAW]) / gains[0], _largest(sizes[1, _RAW]) / gains[1]
-    if cold and present[0] and present[3] and volts > PRIMARY_VOLTS:
-        out[CONTEXT_SIZE - FLAGS - 2] = 1
-        out[CONTEXT_SIZE - FLAGS - 1] = math.log10(volts / amps / 200)
+    volts = max(_largest(sizes[0, _RAW]), _largest(sizes[0, _REFERENCE])) / gains[0]
+    amps, at = _largest(sizes[1, _CHANGE]) / gains[1], CONTEXT_SIZE - FLAGS - _LEVELS
+    if _PRIMARY_AMPS < amps < _HIGHEST:
+        out[at], out[at + 1] = 1, math.log10(amps / 3000) / 1.5
+        if PRIMARY_VOLTS < volts < _HIGHEST:
+            out[at + 2], out[at + 3] = 1, math.log10(volts / amps / 100)
     for k in range(FLAGS):
         out[CONTEXT_SIZE - FLAGS + k] = flags[k]
     for k in range(CONTEXT_SIZE):

@@ -81,9 +81,7 @@ def _compact(window: Window) -> Sequences:
     return Sequences(
         segments(scaled, COMPACT.steps, COMPACT.length, True),
         segments(spectrum, COMPACT.steps, COMPACT.length, True),
-        context(
-            combined, valid, window.noise[channels], window.present[channels], np.array(flags), window.cold
-        ),
+        context(combined, valid, window.noise[channels], window.present[channels], np.array(flags)),
         order,
     )
 
@@ -91,9 +89,8 @@ def _compact(window: Window) -> Sequences:
 def paper_signals(window: Window) -> tuple[Array, Array]:
     """The paper's six raw channels: (333, 6) in time, and (500, 6) of their spectrum."""
     cycle = resample(window.samples, window.period / _PAPER_POINTS, _PAPER_POINTS)
-    # The paper states no scaling. Its one system could use per unit; any other needs its own base.
-    bases = np.abs(window.reference if not window.cold else cycle).reshape(-1, 2, 3).max(axis=(0, 2))
-    bases[1] = np.abs(cycle[:, 3:]).max()
+    # The paper states no scaling. Each group goes over its peak, so that any system can be shown.
+    bases = np.abs(cycle).reshape(-1, 2, 3).max(axis=(0, 2))
     cycle /= np.repeat(np.maximum(bases, 1e-20), 3)
     return cycle, amplitudes(cycle, _PAPER_DFT)
 

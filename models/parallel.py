@@ -15,7 +15,7 @@ def cores() -> int:
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T], jobs: int | None = None) -> Iterator[R]:
-    """`map`, of a function that can be pickled. The first item is done here, which compiles the kernels once."""
+    """`map`, of a function that can be pickled. The first item is done here, to compile kernels once."""
     rest = list(items)
     jobs = min(jobs or cores(), len(rest) - 1)
     yield from map(work, rest[:1] if jobs > 1 else rest)

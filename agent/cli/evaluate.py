@@ -13,7 +13,17 @@ if TYPE_CHECKING:
     from faultwatch.agent.evaluation.trial import Trial
     from faultwatch.models.classifier import Classifier
 
-SUITE_NAMES = ("paper", "windows", "unseen", "hard", "channels", "healthy", "healthy-currents", "quiet")
+SUITE_NAMES = (
+    "paper",
+    "windows",
+    "unseen",
+    "hard",
+    "channels",
+    "healthy",
+    "healthy-currents",
+    "quiet",
+    "incidents",
+)
 _DEFAULT_SUITES = ("paper", "windows")
 
 
@@ -29,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         choices=(*SUITE_NAMES, "all"),
         metavar="NAME",
-        help=f"simulated sets, of {', '.join(SUITE_NAMES)} or all (default without a manifest: {' '.join(_DEFAULT_SUITES)})",
+        help=f"simulated sets: {', '.join(SUITE_NAMES)}, all (with no manifest: {' '.join(_DEFAULT_SUITES)})",
     )
     parser.add_argument(
         "--runs", type=count(1), metavar="N", help="simulator runs a suite (default: each has its own)"
@@ -66,14 +76,41 @@ def _records(args: argparse.Namespace, classifier: "Classifier") -> tuple[list["
 
 def _simulated(args: argparse.Namespace, name: str) -> list["Trial"]:
     from faultwatch.agent.evaluation.suites import SUITES, run_trials
+    from faultwatch.models.classifier import Classifier
     from faultwatch.models.parallel import in_parallel
 
     runs = args.runs or SUITES[name].runs
-    size = 1 if SUITES[name].cases is None else 25
+    size = 1 if SUITES[name].cases is None else 50
     chunks = [range(start, min(start + size, runs)) for start in range(0, runs, size)]
-    done = in_parallel(partial(run_trials, name, args.model, args.seed), chunks, args.jobs)
+    done = in_parallel(
+        partial(run_trials, name, partial(Classifier, args.model), args.seed), chunks, args.jobs
+    )
     with progress_bar() as progress:
         return [trial for part in progress.track(done, len(chunks), description=name) for trial in part]
+
+
+def _incidents(args: argparse.Namespace, classifier: "Classifier") -> None:
+    import msgspec
+
+    from faultwatch.agent.evaluation.incidents import TRIALS, evaluate_incidents
+    from faultwatch.agent.evaluation.text import aligned
+
+    runs = args.runs or 300
+    with progress_bar() as progress:
+        task = progress.add_task("incidents", total=runs * len(TRIALS))
+        figures = evaluate_incidents(classifier, runs, args.seed, partial(progress.advance, task))
+    if args.json:
+        print(
+            msgspec.json.encode(
+                {"set": "incidents", "figures": [each._asdict() for each in figures]}
+            ).decode()
+        )
+        return
+    rows = [
+        ("figure", "%", "line ends"),
+        *((each.name, f"{each.percent:.2f}", str(each.ends)) for each in figures),
+    ]
+    print(f"incidents: reports on lines of 20 to 350 km; model {classifier.digest}\n\n{aligned(rows)}\n")
 
 
 def _show(args: argparse.Namespace, name: str, title: str, trials: list["Trial"]) -> None:
@@ -112,6 +149,9 @@ def run(args: argparse.Namespace) -> int:
             raise InputError(f"{args.manifest}: no labelled record could be scored")
         _show(args, "records", f"{args.manifest}, model {classifier.digest}", trials)
     names = args.suite or (() if args.manifest else _DEFAULT_SUITES)
-    for name in SUITES if "all" in names else names:
+    for name in SUITE_NAMES if "all" in names else names:
+        if name == "incidents":
+            _incidents(args, classifier)
+            continue
         _show(args, name, f"{name}: {SUITES[name].about}; model {classifier.digest}", _simulated(args, name))
     return 1 if refused else 0

@@ -84,9 +84,10 @@ class History:
         return self._state[inception.NOISE : inception.NOISE + 6].copy()
 
     @property
-    def pickup(self) -> Floats:
-        """(6,) the one-cycle difference at which the detector's short window picks up."""
-        return self._state[inception.SHORT_LIMIT : inception.SHORT_LIMIT + 6].copy()
+    def pickups(self) -> tuple[float, float]:
+        """The one-cycle difference at which the detector's short window picks up, in volts and in amperes."""
+        limits = self._state[inception.SHORT_LIMIT : inception.SHORT_LIMIT + 6].tolist()
+        return max(limits[:3]), max(limits[3:])
 
     def take(self, samples: NDArray[np.float32], offset: int, stop: int, armed: bool) -> tuple[int, int]:
         """Append rows from `offset` on, as `kernels.inception.scan` does."""

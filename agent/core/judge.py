@@ -1,6 +1,7 @@
 """Cuts windows out of the history and puts them to the classifier."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,7 +11,7 @@ from faultwatch.agent.core.history import History
 from faultwatch.agent.core.steady import fit_steady
 from faultwatch.agent.core.wiring import reversed_phase, rotates_acb
 from faultwatch.kernels.cycle import fit_sinusoids, remove_spikes, repeat
-from faultwatch.kernels.onset import envelope, walk_back
+from faultwatch.kernels.onset import rise, walk_back
 from faultwatch.models.baselines import delta_selector
 from faultwatch.models.features import FeatureSet
 from faultwatch.models.spec import CHANNELS, CLASSES, Residual
@@ -65,9 +66,10 @@ class Verdict(NamedTuple):
 class Change(NamedTuple):
     """The largest change in a span."""
 
-    onset: int
     group: int  # 0 if it was found in the voltages, 1 if in the currents
     peak: float
+    start: int  # of the span
+    lead_up: Samples  # the one-cycle difference from there until it had clearly risen
 
 
 def _mend(samples: Samples, period: float) -> NDArray[np.bool_]:
@@ -129,11 +131,15 @@ class Judge:
             present = _mend(samples, period)
             samples[:, ~present] = reference[:, ~present] = 0
         samples += reference[: len(samples)]
-        if baseline.ct_signs.min() < 0:
+        if -1 in baseline.ct_signs.tolist():
             samples[:, 3:] *= baseline.ct_signs
             reference[:, 3:] *= baseline.ct_signs
         age_cycles = 0.0 if baseline.cold else max(start - baseline.start - len(baseline.samples), 0) / period
-        noise = baseline.noise * (present & (not baseline.cold))
+        noise = (
+            baseline.noise
+            if present is _ALL_PRESENT and not baseline.cold
+            else baseline.noise * (present & (not baseline.cold))
+        )
         return Window(
             samples,
             reference,
@@ -171,7 +177,7 @@ class Judge:
 
     def _quiet(self) -> NDArray[np.float64]:
         """(6,) the one-cycle difference that counts as no change, even on a signal free of noise."""
-        return np.maximum(self._history.noise, _QUIET_SHARE * self._history.pickup)
+        return self._history.noise.clip(_QUIET_SHARE * np.repeat(self._history.pickups, 3))
 
     def onset_before(self, index: int, earliest: int) -> int:
         """Where the change that has picked up at sample `index` began."""
@@ -179,35 +185,29 @@ class Judge:
         start = min(index, max(earliest, index - int(_WALK_CYCLES * history.period)))
         return start + walk_back(history.differences(start, index + 1, history.period), self._quiet())
 
-    def largest_change(
-        self, start: int, stop: int, period: float, pickup: NDArray[np.float64]
-    ) -> Change | None:
+    def largest_change(self, start: int, stop: int, period: float, pickups: Sequence[float]) -> Change | None:
         """The largest abrupt change in a span: of the currents if they show one, else of the voltages."""
         change = self._history.differences(start, stop, period)
-        levels = envelope(change, max(1, round(period / 16)))
         for group in (1, 0):
-            peak, limit = levels[group].max(initial=0), max(pickup[3 * group : 3 * group + 3].tolist())
-            if peak > _CLEAR_RATIO * limit:
-                risen = int((levels[group] > max(_RISE_SHARE * peak, limit)).argmax())
-                first = max(0, risen - int(period / 4))
-                onset = first
-                if first:  # measure the rise against whatever was already going on
-                    before = np.sqrt(
-                        np.square(change[max(0, first - int(period / 4)) : first], dtype=np.float64).mean(
-                            axis=0
-                        )
-                    )
-                    onset += walk_back(change[first : risen + 1], np.maximum(before, self._quiet()))
-                else:
-                    onset += walk_back(change[: risen + 1], self._quiet())
-                return Change(start + onset, group, peak)
+            peak, risen = rise(change, group, max(1, round(period / 16)), _RISE_SHARE, pickups[group])
+            if peak > _CLEAR_RATIO * pickups[group]:
+                return Change(group, peak, start, change[: risen + 1])
         return None
+
+    def onset_of(self, change: Change) -> int:
+        """Walk back from where a change had risen, against whatever was already going on."""
+        quarter, quiet = int(self._history.period / 4), self._quiet()
+        first = max(0, len(change.lead_up) - 1 - quarter)
+        if first:
+            before = change.lead_up[max(0, first - quarter) : first]
+            quiet = np.maximum(quiet, np.sqrt(np.square(before, dtype=np.float64).mean(axis=0)))
+        return change.start + first + walk_back(change.lead_up[first:], quiet)
 
     def find_onset(self, start: int, stop: int) -> int | None:
         """Where the largest abrupt change in a span began."""
         history = self._history
-        change = self.largest_change(start, stop, history.period, history.pickup / _CLEAR_RATIO)
-        return None if change is None else change.onset
+        change = self.largest_change(start, stop, history.period, [p / _CLEAR_RATIO for p in history.pickups])
+        return None if change is None else self.onset_of(change)
 
     def likelier_period(self, start: int) -> float:
         """That of 50 or of 60 Hz, whichever better fits the signal from `start` on."""

@@ -63,3 +63,23 @@ def recovered(window: Window) -> bool:
         return False
     before, now = _magnitudes(window.reference, window.period), _magnitudes(window.samples, window.period)
     return bool((now[0] > 1.5 * before[0]).all() and now[1].max() < 0.5 * before[1].min())
+
+
+def neutral_returns(window: Window) -> bool:
+    """Whether a displaced neutral returns and no current rises: an unearthed network's fault went out."""
+    if window.cold or not all(window.present.tolist()[:3]):
+        return False
+    before = fit_sinusoids(window.reference, window.period)[0]
+    volts = before.tolist()[:3]  # every verdict comes this way, and plain numbers are the quicker
+    neutral = sum(volts) / 3
+    level = max(abs(volt - neutral) for volt in volts)
+    if abs(neutral) <= 0.1 * level:
+        return False
+    now = fit_sinusoids(window.samples, window.period)[0]
+    volt_doubt, amp_doubt = _doubt(window.noise, window.period)
+    between_phases = np.abs(now[:3] - now[:3].mean() - (before[:3] - neutral)).max()
+    return bool(
+        abs(now[:3].mean()) < abs(neutral) + volt_doubt
+        and between_phases < 0.05 * level + volt_doubt
+        and np.abs(now[3:]).max() <= 1.3 * np.abs(before[3:]).max() + amp_doubt
+    )

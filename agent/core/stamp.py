@@ -39,7 +39,9 @@ class Stamp:
     def _hash(self, what: str, time_ns: int) -> str:
         origin = self._origin
         circuit = sorted((origin.channels or {}).items())
-        text = repr((origin.bay, circuit, origin.digest, bool(self._flags & TEST), what, _microseconds(time_ns)))
+        text = repr(
+            (origin.bay, circuit, origin.digest, bool(self._flags & TEST), what, _microseconds(time_ns))
+        )
         return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
 
     def fields(self, kind: str, time_ns: int, label: str, stage: int = 0) -> dict[str, Any]:

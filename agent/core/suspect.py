@@ -11,7 +11,7 @@ from faultwatch.agent.core.events import Event
 from faultwatch.agent.core.history import History
 from faultwatch.agent.core.inputs import Origin
 from faultwatch.agent.core.judge import Baseline, Judge, Verdict
-from faultwatch.agent.core.signs import only_shifted
+from faultwatch.agent.core.signs import neutral_returns, only_shifted
 from faultwatch.agent.core.stamp import Stamp
 from faultwatch.models.window import rows_for
 
@@ -23,6 +23,7 @@ SURE_FAULT = 0.95  # probability at which one look is enough
 LIKELY_FAULT = 0.8  # mean probability that decides, once the looks have run out
 # While an earlier disturbance goes on there is no quiet cycle to compare with, and only this will do.
 CERTAIN_FAULT = 0.99
+_LIKELY_AFTER_EARLY = 0.5
 PLAINLY_HEALTHY = 0.02
 _FEWEST_ROWS = 4
 _LATER_CYCLES = 0.35  # a rise that starts this far into a span is a new event, not the old one growing
@@ -43,7 +44,7 @@ class Suspect:
         self._sure = CERTAIN_FAULT if wary else SURE_FAULT
         self._likely = self._sure if wary or baseline.cold else LIKELY_FAULT
         self._history, self._judge = history, judge
-        self._pickup = history.pickup
+        self._pickups = history.pickups
         self._peaks = [0.0, 0.0]  # the largest change so far, in the voltages and in the currents
         self.stamp = Stamp(origin, history, onset)
         self.announced = False  # an `early` has gone out
@@ -84,18 +85,21 @@ class Suspect:
         if verdict.confidence < max(EARLY_CONFIDENCE, self._sure):
             return []
         self._early_dues, self.announced = [], True
+        # The first wave is evidence that later cycles lack, so they need be less sure.
+        self._sure, self._likely = min(self._sure, self._likely), _LIKELY_AFTER_EARLY
         return [self.stamp.early(verdict, self.onset)]
 
     def _overtaken(self) -> bool:
         """Move on to a later, far larger change if one has begun: a fault that follows a disturbance."""
         period = self.baseline.period
         start = max(self._first, self._start - round(period / 2))
-        change = self._judge.largest_change(start, self._history.count, period, self._pickup)
+        change = self._judge.largest_change(start, self._history.count, period, self._pickups)
         if change is None:
             return False
         larger = change.peak > _LARGER_RATIO * self._peaks[change.group]
-        if larger and change.onset - start > _LATER_CYCLES * period:
-            self._aim(self._judge.baseline(change.onset), change.onset, early=False)
+        later = _LATER_CYCLES * period
+        if larger and len(change.lead_up) > later and (onset := self._judge.onset_of(change)) - start > later:
+            self._aim(self._judge.baseline(onset), onset, early=False)
             return True
         self._peaks[change.group] = max(self._peaks[change.group], change.peak)
         return False
@@ -109,6 +113,8 @@ class Suspect:
             and only_shifted(verdict.window)
         ):
             return verdict._replace(fault_probability=0.0, reason="noise")
+        if neutral_returns(verdict.window):
+            return verdict._replace(fault_probability=0.0, reason="switching")
         return verdict
 
     def _look(self) -> list[Event]:
@@ -146,7 +152,7 @@ class Suspect:
         looks = [look for look in self._looks if look.reason != "gap"]
         if not looks:
             return [self.stamp.disturbance(unjudged, self.onset)] if not self.baseline.cold else []
-        # A fault that a fast breaker clears is gone from the later looks, so the first two count alone as well.
+        # A fault that clears fast is gone from the later looks, so the first two also count by themselves.
         chances = [look.fault_probability for look in looks]
         if max(math.fsum(some) / len(some) for some in (chances, chances[:2])) >= self._likely:
             return self._fault(max(looks, key=lambda look: look.confidence)._replace(last=looks[-1].last))

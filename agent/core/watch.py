@@ -7,6 +7,7 @@ Invariants:
 """
 
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,15 @@ _NEVER = 2**62
 _ECHO_CYCLES = 10  # a change this soon after another, for the same reason, is the same disturbance going on
 
 
+class _Found(NamedTuple):
+    """A fault whose verdict has been given."""
+
+    stamp: Stamp
+    baseline: Baseline
+    onset: int
+    verdict: Verdict
+
+
 class Watch:
     def __init__(
         self,
@@ -39,7 +49,7 @@ class Watch:
         self.history = history
         self._judge = Judge(history, classifier, origin.residual)
         self._origin, self._settings, self._evidence = origin, settings, evidence
-        self._open: Suspect | Incident | None = None
+        self._open: Suspect | _Found | Incident | None = None
         self._due = _NEVER  # of what is open, or of the second look at how the stream began
         self._idle_since = -_NEVER
         self._last_reason = ""
@@ -57,17 +67,21 @@ class Watch:
                 if self._open is None:
                     self._due = _NEVER
                     self._check_start(history.count - rows_for(history.period))
+                elif isinstance(self._open, _Found):
+                    self._begin_incident(self._open)
                 else:
-                    events += self._follow(self._open.step())
+                    events += self._follow(self._open, self._open.step())
         return events
 
     def close(self, reason: str) -> list[Event]:
         """The stream ends here."""
         events: list[Event] = []
         if isinstance(self._open, Suspect):
-            events += self._follow(self._open.close(reason))
+            events += self._follow(self._open, self._open.close(reason))
+        if isinstance(self._open, _Found):
+            self._begin_incident(self._open)
         if isinstance(self._open, Incident):
-            events += self._follow(self._open.close())
+            events += self._follow(self._open, self._open.close())
         return events
 
     def _suspect(self, baseline: Baseline, onset: int, early: bool) -> None:
@@ -98,10 +112,8 @@ class Watch:
             onset = history.begin if start == history.first_usable else start
             self._suspect(self._judge.baseline(history.count, cold=True), onset, early=False)
 
-    def _follow(self, events: list[Event]) -> list[Event]:
+    def _follow(self, done: Suspect | Incident, events: list[Event]) -> list[Event]:
         """Move to the next state, after a step of what is open has given `events`."""
-        done = self._open
-        assert done is not None
         if not done.over:
             self._due = done.due
             return events
@@ -109,13 +121,18 @@ class Watch:
         if isinstance(done, Incident):
             self._evidence.append(done.evidence)
         elif done.faulted and done.verdict is not None:
-            self._begin_incident(done.stamp, done.baseline, done.onset, done.verdict)
+            self._found(_Found(done.stamp, done.baseline, done.onset, done.verdict))
         else:
             events = self._fault_before(done) or self._unless_echo(done, events)
         self._idle_since = self.history.count
         return events
 
-    def _begin_incident(self, stamp: Stamp, baseline: Baseline, onset: int, verdict: Verdict) -> None:
+    def _found(self, found: _Found) -> None:
+        """Setting up an incident takes longer than the verdict did, so it waits until that is on its way."""
+        self._open, self._due = found, self.history.count + round(self.history.period / 2)
+
+    def _begin_incident(self, found: _Found) -> None:
+        stamp, baseline, onset, verdict = found
         self._open = Incident(
             self.history, self._judge, stamp, self._settings, self._origin, baseline, onset, verdict
         )
@@ -146,5 +163,5 @@ class Watch:
             return []
         verdict = verdict._replace(missing=(*verdict.missing, "pre_fault"), last=history.count - 1)
         stamp = Stamp(self._origin, history, history.begin)
-        self._begin_incident(stamp, suspect.baseline._replace(cold=True), history.begin, verdict)
+        self._found(_Found(stamp, suspect.baseline._replace(cold=True), history.begin, verdict))
         return [stamp.fault(verdict, history.begin, 1)]

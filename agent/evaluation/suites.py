@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from faultwatch.agent.core.inputs import Block, Origin
+from faultwatch.agent.core.judge import Classifies
 from faultwatch.agent.core.pipeline import Pipeline
 from faultwatch.agent.evaluation.looks import events_of
 from faultwatch.agent.evaluation.trial import NO_FAULT, Trial, Witness, judged
 from faultwatch.models import simulation
-from faultwatch.models.classifier import Classifier
 from faultwatch.models.simulation import HELD_OUT, TRAINING, UNSEEN, Case
 from faultwatch.models.simulation.draw import pick
 
@@ -89,10 +87,9 @@ SUITES = {
     "healthy-currents": Suite("the same, seen in the currents alone", 2000, _healthy_currents),
     "quiet": Suite("noisy, drifting load; a run is one line-hour", 24, None),
 }
-_load = cache(Classifier)
 
 
-def _quiet_hour(rng: Generator, classifier: Classifier, name: str) -> Trial:
+def _quiet_hour(rng: Generator, classifier: Classifies, name: str) -> Trial:
     rate_hz, nominal_hz = pick(rng, ((1200.0, 50.0), (4000.0, 50.0), (1920.0, 60.0), (4800.0, 60.0)))
     pipeline, events, rows = Pipeline(Origin(bay="quiet"), classifier), [], 0
     for samples in simulation.quiet_load(rng, rate_hz, nominal_hz):
@@ -107,8 +104,8 @@ def generator(suite: str, seed: int, run: int) -> Generator:
     return np.random.default_rng([seed, run, *suite.encode()])
 
 
-def run_trials(suite: str, model: Path | None, seed: int, runs: range) -> list[Trial]:
-    classifier, cases, trials = _load(model), SUITES[suite].cases, []
+def run_trials(suite: str, load: Callable[[], Classifies], seed: int, runs: range) -> list[Trial]:
+    classifier, cases, trials = load(), SUITES[suite].cases, []
     for run in runs:
         rng, name = generator(suite, seed, run), f"{suite} run {run}"
         if cases is None:

@@ -25,8 +25,10 @@ def _percent(share: float | None) -> str:
 
 
 def tables(scores: Mapping[str, Score]) -> str:
-    race = [("group", "method", "cases", "errors", "accuracy %", "precision %", "recall %", "F1 %")]
-    timing = [
+    race: list[tuple[str, ...]] = [
+        ("group", "method", "cases", "errors", "accuracy %", "precision %", "recall %", "F1 %")
+    ]
+    timing: list[tuple[str, ...]] = [
         ("group", "early %", f"within {EARLY_LIMIT_MS} ms %", "of those right %", "calibration error %")
     ]
     for name, score in scores.items():
@@ -36,11 +38,11 @@ def tables(scores: Mapping[str, Score]) -> str:
             figures = map(_percent, (each.accuracy, each.precision, each.recall, each.f1))
             race.append(
                 (group if method == NETWORK else "", method, str(score.cases), str(each.errors), *figures)
-            )  # type: ignore[arg-type]
+            )
         figures = map(
             _percent, (score.early, score.early_in_time, score.early_in_time_right, score.calibration_error)
         )
-        timing.append((group, *figures))  # type: ignore[arg-type]
+        timing.append((group, *figures))
     return f"{aligned(race, left=2)}\n\n{aligned(timing)}"
 
 

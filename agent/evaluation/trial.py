@@ -7,7 +7,6 @@ import msgspec
 
 from faultwatch.agent.core.events import Early, Event, Fault
 from faultwatch.agent.core.judge import Classifies
-from faultwatch.agent.core.suspect import LIKELY_FAULT
 from faultwatch.models.baselines import delta_selector, rms_ratio_rule
 from faultwatch.models.window import Answer, Window
 
@@ -37,7 +36,7 @@ class Trial(msgspec.Struct, kw_only=True):
 class Witness:
     """Stands between a pipeline and its classifier, and keeps the window that the rules are to be given.
 
-    That is the whole cycle which the network first took for a fault; failing that, the first whole one, or the last.
+    That is the whole cycle which the network first took for a fault; else the first whole one, or the last.
     """
 
     def __init__(self, classifier: Classifies) -> None:
@@ -47,7 +46,7 @@ class Witness:
 
     def classify(self, window: Window) -> Answer:
         answer = self._classifier.classify(window)
-        rank = window.whole * (1 + (answer.fault_probability >= LIKELY_FAULT))
+        rank = window.whole * (1 + (answer.fault_probability >= 0.5))
         if rank > self._rank or self._rank == 0:
             self.window, self._rank = window, rank
         return answer

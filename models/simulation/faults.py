@@ -93,7 +93,9 @@ def _on(
     one_phase_share: float = 0.0,
     ends: tuple[int, ...] | None = None,
 ) -> Scenario:
-    outside: tuple[Position, ...] = ("behind", "beyond", *("parallel",) * 4 * grid.parallel)
+    outside: tuple[Position, ...] = ("behind", "beyond")
+    if grid.parallel:
+        outside += ("parallel", "parallel", "parallel", "parallel")
     position: Position = pick(rng, outside) if chance(rng, outside_share) else "line"
     start_s = event_time(rng, profile, grid)
     fault = draw_fault(rng, profile, grid, start_s, _label(rng, profile, one_phase_share), position)
@@ -188,7 +190,7 @@ def generator(rng: Generator, profile: Profile) -> Scenario:
     if chance(rng, 0.5):
         _changed(scenario, km=0.0)
     scenario.ends = (0, 1) if chance(rng, 0.4) else (0,)
-    # A small machine's iron and slots make triplen harmonics under fault current. They add up in the residual.
+    # A small machine's iron and slots make harmonics under fault current, which add up in the residual.
     sizes = log_uniform(rng, 0.02, 0.35) * rng.random((2, 1)) * [[1.0], [0.15]] * rng.uniform(0.7, 1.3, 3)
     order, angles = pick(rng, (3, 3, 3, 5, 9)), rng.uniform(0, 2 * math.pi, 2).repeat(3)
 

@@ -59,12 +59,7 @@ def train(recipe: Recipe, looks: Looks, checkpoint: Path, progress: Progress) ->
     learning, held_back = (Batches(examples, device) for examples in simulate(recipe, looks, progress))
     torch.manual_seed(recipe.seed)
     network = Network(COMPACT_NETWORK)
-    task = progress.add_task(f"training on {device}", total=recipe.steps)
-
-    def report(step: int, loss: float) -> None:
-        progress.update(task, completed=step, description=f"training on {device}, loss {loss:.3f}")
-
-    fit(network, learning, recipe.schedule, recipe.seed, checkpoint, repr(recipe), report)
+    fit(network, learning, recipe.schedule, recipe.seed, checkpoint, repr(recipe), progress)
     calibrate(network, held_back)
     fp32 = export.to_onnx(network)
     int8 = export.to_int8(fp32, learning)

@@ -34,7 +34,7 @@ def examples_of(features: FeatureSet, answered: Iterable[tuple[Window, str]]) ->
         rows.append((time, frequency, context, *truth, window.whole))
     sequence = (features.steps, features.length, len(features.signals))
     shapes = (sequence, sequence, (features.context_size,), (), (), ())
-    types = (np.float16, np.float16, np.float16, np.int64, np.int64, np.bool_)
+    types: tuple[Any, ...] = (np.float16, np.float16, np.float16, np.int64, np.int64, np.bool_)
     return Examples(
         *(
             np.array([row[k] for row in rows], types[k]).reshape(len(rows), *shapes[k])

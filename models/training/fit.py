@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from rich.progress import Progress
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
@@ -17,7 +18,7 @@ from faultwatch.models.training.examples import Examples
 from faultwatch.models.training.network import Network
 
 CHECKPOINT_VERSION = 1
-_CHECKPOINTS = 20  # in a run
+_CHECKPOINT_STEPS = 500
 _STEPS_BEFORE_CAPTURE = 3  # by then the optimizer and cuDNN have allocated what they need
 _PLOTS_ALONE_WEIGHT = 0.3  # the branches also answer by themselves, or the context would leave them untrained
 
@@ -33,6 +34,7 @@ class Schedule:
     learning_rate: float
     weight_decay: float
     annealed: bool  # a short warm-up, then a cosine decay to nothing; else constant
+    largest_gradient: float = 2.0
 
     def rate_at(self, step: int) -> float:
         if not self.annealed:
@@ -65,16 +67,18 @@ class Batches:
     def __init__(self, examples: Examples, device: torch.device) -> None:
         self._fields = [torch.from_numpy(field).to(device) for field in examples[:5]]
         self.device, self.count = device, len(examples.label)
+        self.plotted = True  # else a batch holds the sequences themselves
 
     def take(self, rows: Tensor | slice) -> Batch:
         time, frequency, context, label, kind = (field[rows] for field in self._fields)
-        return Batch(plot_tensor(time), plot_tensor(frequency), context.float(), label, kind)
+        shape = plot_tensor if self.plotted else Tensor.float
+        return Batch(shape(time), shape(frequency), context.float(), label, kind)
 
     def in_order(self, size: int = 256) -> Iterator[Batch]:
         return (self.take(slice(start, start + size)) for start in range(0, self.count, size))
 
     def shuffled(self, size: int, seed: int, first_step: int) -> Iterator[Tensor]:
-        """Each step's rows, in endless epochs. They depend only on the seed, so a resumed run sees the same."""
+        """Each step's rows, in endless epochs. They depend on the seed alone, so a run can resume."""
         per_epoch = max(1, self.count // size)
         epoch, step = divmod(first_step, per_epoch)
         while True:
@@ -85,7 +89,7 @@ class Batches:
 
 
 def _replayed(step: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    """The same step as one CUDA graph. Launching its hundreds of tiny kernels costs more than running them."""
+    """The same step as one CUDA graph. Its many tiny kernels cost more to launch than to run."""
     graph, calls = torch.cuda.CUDAGraph(), count()
     kept: dict[str, Tensor] = {}
 
@@ -118,9 +122,9 @@ def fit(
     seed: int,
     checkpoint: Path,
     run_name: str,
-    report: Callable[[int, float], None],
+    progress: Progress,
 ) -> None:
-    """Train in place, going on from `checkpoint` if it is of the same `run_name`. Reports the step and the loss."""
+    """Train in place, going on from `checkpoint` if it is of the same `run_name`."""
     torch.set_flush_denormal(True)
     torch.backends.cudnn.benchmark = True
     torch.backends.cuda.matmul.allow_tf32 = True
@@ -158,24 +162,25 @@ def fit(
             total = loss + _PLOTS_ALONE_WEIGHT * _loss(alone(read), batch)
         optimizer.zero_grad()
         total.backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(trained.parameters(), 2.0)
+        nn.utils.clip_grad_norm_(trained.parameters(), schedule.largest_gradient)
         optimizer.step()
         return loss.detach()
 
     take_step = _replayed(learn) if on_gpu else learn
+    title = f"training on {batches.device}" + (f" from step {first}" if first else "")
+    task = progress.add_task(title, total=schedule.steps, completed=first)
     trained.train()
-    every = max(1, schedule.steps // _CHECKPOINTS)
     for step, rows in zip(
         range(first, schedule.steps), batches.shuffled(schedule.batch, seed, first), strict=False
     ):
-        if step % every == 0:
+        if step % _CHECKPOINT_STEPS == 0:
             torch.manual_seed(seed + step)  # dropout, too, goes on from a checkpoint as it would have
         rate.fill_(schedule.rate_at(step))
         loss = take_step(rows)
         done = step + 1
         if done % 20 == 0 or done == schedule.steps:
-            report(done, loss.item())
-        if done % every == 0 or done == schedule.steps:
+            progress.update(task, completed=done, description=f"{title}, loss {loss.item():.3f}")
+        if done % _CHECKPOINT_STEPS == 0 or done == schedule.steps:
             state = {"weights": trained.state_dict(), "optimizer": optimizer.state_dict()}
             partial = checkpoint.with_name(checkpoint.name + ".partial")
             torch.save({"version": CHECKPOINT_VERSION, "run": run_name, "step": done, **state}, partial)

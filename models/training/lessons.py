@@ -10,12 +10,12 @@ import numpy as np
 from numpy.random import Generator
 
 from faultwatch.models import simulation
-from faultwatch.models.features import COMPACT
+from faultwatch.models.features import COMPACT, PAPER
 from faultwatch.models.simulation import TRAINING, Case
 from faultwatch.models.simulation.draw import chance, log_uniform, pick, uniform, weighted
 from faultwatch.models.simulation.injection import injected_case, with_mishap
 from faultwatch.models.training.examples import Examples, examples_of
-from faultwatch.models.window import Window
+from faultwatch.models.window import Window, rows_for
 
 
 class Look(NamedTuple):
@@ -29,6 +29,7 @@ class Look(NamedTuple):
 
 Looks = Callable[[Case], list[Look]]  # the pipeline lives above this package, so it is passed in
 
+PAPER_CASES = len(simulation.paper_points("train"))
 _STREAM = 7_001  # keeps these random numbers apart from those of any evaluation
 _FAULT_SHARE = 0.5
 _INJECTED_SHARE = 0.2  # of runs; one gives a single case, where a simulated run gives several
@@ -39,7 +40,6 @@ _LONG = replace(
     hardship=2.0,
     healthy_mix={"inrush": 3, "motor_start": 3, "opening": 3, "pole_opening": 1, "energising": 1, "swing": 1},
 )
-_RESCALED_SHARE = 0.2  # in secondary or per-unit values, which only a record that starts inside a fault minds
 _RECORDINGS = {"whole": 60.0, "removal": 28.0, "no_zero_sequence": 3.0, "two_vts": 1.0}
 _STARTS = {"early": 56.0, "late": 33.0, "too_late": 2.0, "inside": 9.0}
 
@@ -54,13 +54,27 @@ def _run(rng: Generator) -> list[Case]:
     return simulation.healthy_cases(rng, _LONG if chance(rng, 0.15) else TRAINING)
 
 
+def _scales(case: Case, rng: Generator) -> tuple[float, float]:
+    """Of the voltages and the currents. Real sizes must be no more than a hint to the network."""
+    if chance(rng, 0.3):  # secondary or per-unit values, in one group or both
+        small_v, small_i = log_uniform(rng, 1e-6, 1e-2), log_uniform(rng, 1e-6, 1e-2)
+        return pick(
+            rng, ((small_v, small_i), (small_v, small_i), (small_v, small_i), (small_v, 1.0), (1.0, small_i))
+        )
+    if "kv" not in case.tags:  # from a test set
+        return log_uniform(rng, 0.05, 6), log_uniform(rng, 0.2, 6)
+    if case.tags["kv"] < 50 and chance(rng, 0.2):  # a low-voltage board, or a large generator
+        return log_uniform(rng, 0.02, 1), log_uniform(rng, 1, 10)
+    return 1.0, log_uniform(rng, 0.4, 4) if chance(rng, 0.4) else 1.0
+
+
 def _vary(case: Case, rng: Generator) -> Case:
     """The case as a poorer recorder might have caught it."""
     if case.label is None and chance(rng, 0.4 if case.reason == "noise" else 0.02):
         case = with_mishap(case, rng)
-    starting = case.reason == "inrush" and chance(
-        rng, 0.25
-    )  # hardest to tell from a fault in the currents alone
+    # A start is hardest to tell from a fault in the currents alone, so the usual ones are seen so more often.
+    usual = case.kind != "motor_start" or case.tags.get("from_zero") or case.tags["change_i"] < 7
+    starting = case.reason == "inrush" and usual and chance(rng, 0.25)
     recording = "removal" if starting else weighted(rng, _RECORDINGS)
     if recording == "removal":
         how = "currents_only" if chance(rng, 0.7 if starting else 0.2) else pick(rng, simulation.REMOVALS)
@@ -70,9 +84,7 @@ def _vary(case: Case, rng: Generator) -> Case:
     elif recording == "two_vts":
         case = replace(case, samples=case.samples.copy())
         case.samples[:, pick(rng, (0, 1, 2))] = np.nan
-    if chance(rng, _RESCALED_SHARE):
-        units = [log_uniform(rng, 1e-6, 1e-2) if chance(rng, 0.7) else 1.0 for _ in range(2)]
-        case = replace(case, samples=case.samples * np.repeat(units, 3).astype(np.float32))
+    case = replace(case, samples=case.samples * np.repeat(_scales(case, rng), 3).astype(np.float32))
     start = weighted(rng, _STARTS)
     if case.inception_s is None or start == "early":
         return case
@@ -126,7 +138,7 @@ def _recovery(window: Window, rng: Generator) -> Window:
 
 
 def lessons(rng: Generator, looks: Looks) -> Iterator[tuple[Window, str]]:
-    """The windows of one random run, each with its class or reason. Successive looks differ little, so few are kept."""
+    """The windows of one random run, each with its class or reason. Few of the later looks are kept."""
     for case in filterfalse(_is_faint, _run(rng)):
         case = _vary(case, rng)
         answered = [(look.window, answer) for look in looks(case) if (answer := _answer(case, look))]
@@ -146,3 +158,17 @@ def chunk_of_examples(looks: Looks, seed: int, runs: range) -> Examples:
     """Each run has a generator of its own, so the set does not depend on how it is shared out."""
     generators = (np.random.default_rng([_STREAM, seed, run]) for run in runs)
     return examples_of(COMPACT, (lesson for rng in generators for lesson in lessons(rng, looks)))
+
+
+def paper_examples(indexes: list[int]) -> Examples:
+    """The first cycle of those points of the paper's training grid, without noise."""
+
+    def answered(index: int) -> tuple[Window, str]:
+        case = simulation.paper_case("train", index, before_cycles=1, after_cycles=1.2)
+        assert case.label and case.inception_s
+        period = case.rate_hz / case.nominal_hz
+        first, rows = math.ceil(case.inception_s * case.rate_hz), rows_for(period)
+        now, before = (case.samples[start : start + rows] for start in (first, first - round(period)))
+        return Window(now, before, period, np.ones(6, np.bool_), np.zeros(6)), case.label
+
+    return examples_of(PAPER, map(answered, indexes))

@@ -4,7 +4,7 @@ import pytest
 from faultwatch.agent.core.history import History
 from faultwatch.agent.core.timeline import Timeline
 from faultwatch.kernels.inception import ABRUPT, CREEP, UNSETTLED
-from faultwatch.kernels.onset import envelope, walk_back
+from faultwatch.kernels.onset import rise, walk_back
 from tests.support.waves import healthy
 
 
@@ -70,7 +70,7 @@ def test_a_residual_that_grows_too_slowly_for_one_cycle_is_found():
 def test_the_state_forgets_where_the_stream_began():
     samples = healthy(1.5, hz=50.2, noise=0.01)
     early, late = detect(samples, 4000.0)[0], detect(samples[1234:], 4000.0, time_ns=1234 * 250_000)[0]
-    assert (early.period, *early.noise, *early.pickup) == (late.period, *late.noise, *late.pickup)
+    assert (early.period, *early.noise, *early.pickups) == (late.period, *late.noise, *late.pickups)
 
 
 @pytest.mark.parametrize(("noise", "tolerance"), [(0.001, 1), (0.3, 12)])
@@ -80,7 +80,10 @@ def test_walk_back_finds_where_a_change_began(noise, tolerance):
     assert abs(walk_back(change, np.full(6, noise)) - 140) <= tolerance
 
 
-def test_envelope_equals_a_convolution():
+def test_rise_equals_a_convolution():
     change = np.random.default_rng(0).normal(size=(100, 6)).astype(np.float32)
-    means = abs(np.array([np.convolve(column, np.ones(5) / 5)[:100] for column in change.T]))
-    np.testing.assert_allclose(envelope(change, 5), means.reshape(2, 3, 100).max(axis=1), atol=1e-5)
+    levels = abs(np.array([np.convolve(column, np.ones(5) / 5)[:100] for column in change.T[3:]])).max(axis=0)
+    assert rise(change, 1, 5, 0.8, 0.0) == (
+        pytest.approx(levels.max()),
+        (levels > 0.8 * levels.max()).argmax(),
+    )

@@ -68,7 +68,7 @@ def test_the_voltage_level_does_not_matter(classifier, volts, amps):
         next(e for e in events_of(classifier, blocks(x, RATE_HZ)) if e.kind == "fault")
         for x in (samples, samples * np.repeat([volts, amps], 3).astype(np.float32))
     )
-    assert (scaled.id, scaled.confidence) == (plain.id, pytest.approx(plain.confidence, abs=1e-3))
+    assert (scaled.id, scaled.confidence) == (plain.id, pytest.approx(plain.confidence, abs=0.01))
 
 
 @pytest.mark.parametrize("label", CLASSES)

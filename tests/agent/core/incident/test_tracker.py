@@ -182,7 +182,8 @@ def test_endless_reclosing_is_cut_into_bounded_incidents_and_loses_no_fault():
 
 
 @pytest.mark.parametrize("detuning_hz", [0, 1, 3, -5])
-def test_the_beating_neutral_of_a_resonant_network_adds_no_stage(detuning_hz):
+@pytest.mark.parametrize("lasts_s", [0.5, 11.5])
+def test_the_beating_neutral_of_a_resonant_network_adds_no_stage(detuning_hz, lasts_s):
     load = state(kv=20)
 
     def displaced(phase, share=1.0):
@@ -193,6 +194,12 @@ def test_the_beating_neutral_of_a_resonant_network_adds_no_stage(detuning_hz):
         for t in np.arange(0, 1, 0.005)
     ]
     samples = play(
-        (0.3, load), (0.5, displaced(0)), *beat, (0.2, displaced(1)), (0.3, load), rate_hz=2000.0, noise=1e-4
+        (0.3, load),
+        (lasts_s, displaced(0)),
+        *beat,
+        (0.2, displaced(1)),
+        (0.3, load),
+        rate_hz=2000.0,
+        noise=1e-4,
     )
     assert [label for _, label in stages(run(samples, 2000.0)[0])] == ["AG", "BG"]
