@@ -48,8 +48,8 @@ class Pipeline:
             )
         timeline, watch = self._stream
         history, flags = watch.history, block.flags
-        same = block.rate_hz == timeline.input_rate_hz and not (flags ^ history.flags) & TEST
-        missing = timeline.place(block.time_ns) if same else None
+        same = block.rate_hz == timeline.input_rate_hz or timeline.follow(block.rate_hz, block.time_ns)
+        missing = timeline.place(block.time_ns) if same and not (flags ^ history.flags) & TEST else None
         if missing is None:
             self._restarts += 1
             return self.flush("gap") + self.push(block)

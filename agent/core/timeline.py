@@ -16,6 +16,7 @@ from faultwatch.kernels.resample import decimate
 FASTEST_HZ = 32_000.0
 JUMP_NS = 1_000_000_000  # a block further than this from its place starts a new stream
 _ROUNDING_NS = 2  # a stamp this near to its place says nothing new
+_RATE_STEP, _RATE_DRIFT = 0.002, 0.05  # a change of rate that is no new stream: at once, and in all
 _JITTER_NS = 20_000  # under half a degree: a stamp may be off by this, or by half a sample
 
 
@@ -35,6 +36,9 @@ class Timeline:
         self._anchor = self._anchors[0]
         self._sums = np.full(6, np.nan if self._position % self.factor else 0.0)
 
+    def _next_ns(self) -> int:
+        return self._anchor[1] + round((self._position - self._anchor[0]) * self._step_ns)
+
     def place(self, time_ns: int) -> int | None:
         """How many input samples are missing before a block: negative if it is behind, None if it jumped."""
         position, anchor_ns = self._anchor
@@ -50,6 +54,17 @@ class Timeline:
             self._anchor = (self._position + missing, time_ns)
             self._anchors.append(self._anchor)
         return missing
+
+    def follow(self, input_rate_hz: float, time_ns: int) -> bool:
+        """Take a slightly new rate, as a source that tracks the frequency gives it."""
+        slight = abs(input_rate_hz / self.input_rate_hz - 1) < _RATE_STEP
+        if not slight or abs(input_rate_hz / self.factor / self.rate_hz - 1) > _RATE_DRIFT:
+            return False
+        if abs(time_ns - self._next_ns()) <= self._tolerance_ns:
+            self.input_rate_hz, self._step_ns = input_rate_hz, 1e9 / input_rate_hz
+            self._anchor = (self._position, time_ns)
+            self._anchors.append(self._anchor)
+        return True
 
     def advance(self, samples: NDArray[np.float32]) -> NDArray[np.float32]:
         """Pass input samples, and return them at `rate_hz`."""

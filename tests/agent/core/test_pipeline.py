@@ -228,3 +228,15 @@ def test_status_counts_gaps_repeats_and_restarts(classifier):
     ]:
         pipeline.push(block)
     assert pipeline.status() == (True, 4000.0, pytest.approx(50.1, abs=0.01), 1, 1, 2, False)
+
+
+def test_a_rate_that_wavers_from_frame_to_frame_is_one_stream(classifier):
+    rng, stream, time_ns = np.random.default_rng(0), [], START_NS
+    for block in blocks(fault("AC").samples, RATE_HZ, 80):
+        rate_hz = RATE_HZ * (1 + rng.uniform(-5e-4, 5e-4))
+        stream.append(msgspec.structs.replace(block, time_ns=time_ns, rate_hz=rate_hz))
+        time_ns += round(80e9 / rate_hz)
+    assert [(e.kind, e.label) for e in events_of(classifier, stream)][:2] == [
+        ("early", "AC"),
+        ("fault", "AC"),
+    ]
