@@ -44,6 +44,7 @@ def _incident(line: Line, label: str, pipeline: Pipeline) -> _Incident:
 class _Player:
     def __init__(self, rig: Rig, source: socket.socket, bays: list[str]) -> None:
         self.sent = 0
+        self._rig = rig
         self._source = source
         self._topics = [rig.config.bay_topic(bay, "samples") for bay in bays]
         self._line = Line()
@@ -56,7 +57,7 @@ class _Player:
         pipeline = Pipeline(Origin(bay="bench"), self._classifier)
         self._incident = _incident(self._line, next(self._labels), pipeline)
         self._play(self._incident.before[:-_PACED], 0.0)
-        time.sleep(_IDLE_S)
+        self._rig.wait_until_idle()
         self._play(self._incident.before[-_PACED:], FRAME_MS / 1e3)
         self.sent += len(self._topics)
         return [publish_packet(topic, self._incident.last) for topic in self._topics]
@@ -64,7 +65,7 @@ class _Player:
     def play_out(self) -> None:
         time.sleep(0.01)
         self._play(self._incident.after, 0.0)
-        time.sleep(0.005 * len(self._topics))
+        self._rig.wait_until_idle()
 
     def _play(self, frames: list[bytes], pause_s: float) -> None:
         for frame in frames:
@@ -80,6 +81,8 @@ def _one_bay(
     times: list[list[float]] = []
     with rig.plain_client("bench/ping", "bench/echo"):
         for _ in range(trials):
+            paced = watch.time_ms(source, player.lead_in()[0])
+            player.play_out()
             (last,) = player.lead_in()
             time.sleep(_IDLE_S)
             ours = watch.time_ms(source, last)
@@ -91,13 +94,14 @@ def _one_bay(
             paper()
             began = time.perf_counter()
             paper()
-            times.append([ours, *echoes, (time.perf_counter() - began) * 1e3])
-    paper_ms = float(np.median([row[3] for row in times]))
+            times.append([ours, paced, *echoes, (time.perf_counter() - began) * 1e3])
+    paper_ms = float(np.median([row[-1] for row in times]))
     rows = []
     for name, percent, target in (("median", 50, 6.0), ("p99", 99, 3.0)):
-        ours, echo, relayed, _ = np.percentile(times, percent, axis=0)
+        ours, paced, echo, relayed, _ = np.percentile(times, percent, axis=0)
         note = (
             f"{ours:.2f} ms in all, less the broker's bare echo of {echo:.2f} ms; {trials} faults; "
+            f"{paced - echo:.2f} ms is added if the idle spell comes before the fault instead; "
             f"a paho client that only relays takes {relayed:.2f} ms"
         )
         path = f"Last needed frame to consumer, added to the echo, {name}"
@@ -143,6 +147,6 @@ def measure(quick: bool) -> list[Row]:
     with live_rig() as rig, rig.source() as source:
         watch = Stopwatch(rig.config, [rig.config.bay_topic("+", "fault"), "bench/echo"])
         return [
-            *_one_bay(rig, source, watch, 10 if quick else 200, paper),
+            *_one_bay(rig, source, watch, 8 if quick else 150, paper),
             _many_bays(rig, source, watch, 2 if quick else 10),
         ]

@@ -1,5 +1,6 @@
 """What the benchmarks of the live path share: Mosquitto, a default agent, and plain sockets to both."""
 
+import os
 import select
 import socket
 import subprocess
@@ -34,6 +35,11 @@ client.loop_forever()
 """
 
 
+def cpu_s(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 class Rig(NamedTuple):
     config: Config
     port: int
@@ -59,6 +65,11 @@ class Rig(NamedTuple):
             yield connection.sock
         finally:
             connection.close()
+
+    def wait_until_idle(self) -> None:
+        before = None
+        while before != (before := cpu_s(self.agent.pid)):
+            time.sleep(0.05)
 
     def frames_counted(self, bays: list[str]) -> int:
         """How many frames the agent has analysed of these bays, once they have fallen silent."""

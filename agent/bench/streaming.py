@@ -6,7 +6,7 @@ import struct
 import time
 from pathlib import Path
 
-from faultwatch.agent.bench.live import Rig, live_rig, publish_packet
+from faultwatch.agent.bench.live import Rig, cpu_s, live_rig, publish_packet
 from faultwatch.agent.bench.row import Row
 from faultwatch.agent.service.frames import FRAME_MS, encode_frame, split_block
 from faultwatch.agent.service.substation import START_NS, Line
@@ -16,11 +16,6 @@ _FRAME_NS = round(FRAME_MS * 1e6)
 _WARM_UP_S = 0.5
 _LATE_S = 0.1  # a run that ends later than this was not held at its real pace
 _TIME_OFFSET = 8  # in a frame
-
-
-def _cpu_s(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 class _Traffic:
@@ -61,9 +56,9 @@ def _holds(rig: Rig, count: int, seconds: float) -> float | None:
     traffic = _Traffic(rig, count)
     with rig.source() as source:
         traffic.play(source, _WARM_UP_S)
-        before = _cpu_s(rig.agent.pid)
+        before = cpu_s(rig.agent.pid)
         late_s = traffic.play(source, seconds)
-        share = (_cpu_s(rig.agent.pid) - before) / seconds
+        share = (cpu_s(rig.agent.pid) - before) / seconds
     return share if rig.frames_counted(traffic.bays) == traffic.sent and late_s < _LATE_S else None
 
 
@@ -83,9 +78,9 @@ def measure(quick: bool) -> list[Row]:
         with rig.source() as source, rig.plain_client(rig.config.bay_topic("+", "samples")) as idler:
             traffic.play(source, _WARM_UP_S)
             pids = (rig.agent.pid, idler.pid)
-            before = [_cpu_s(pid) for pid in pids]
+            before = [cpu_s(pid) for pid in pids]
             traffic.play(source, seconds)
-            ours, baseline = (100 * (_cpu_s(pid) - s) / seconds for pid, s in zip(pids, before, strict=True))
+            ours, baseline = (100 * (cpu_s(pid) - s) / seconds for pid, s in zip(pids, before, strict=True))
         resident = int(Path(f"/proc/{rig.agent.pid}/statm").read_text().split()[1]) * os.sysconf(
             "SC_PAGE_SIZE"
         )

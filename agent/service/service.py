@@ -97,7 +97,8 @@ class Service:
             changed = exchange(0.0 if bays.waiting else max(tick_at - bays.now, 0.0))
             if bays.waiting:
                 bays.work()
-                sync_soon()
+                if not bays.waiting:  # other bays' verdicts come first; the tick syncs at the latest
+                    sync_soon()
             if changed or bays.now >= tick_at:
                 tick_at = bays.now + _TICK_S
                 self._tick(bays.now)

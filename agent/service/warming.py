@@ -4,10 +4,8 @@ Compiling takes over 100 MB that a process never gives back. So when numba's cac
 module is run as a child process to fill it.
 """
 
-import os
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,18 +28,7 @@ class _Tripwire(event.Listener):  # type: ignore[misc]
         """Never reached."""
 
 
-def mend_kernel_cache() -> None:
-    """A power cut can leave numba's cache files empty, and numba then fails on every start."""
-    chosen, package = os.environ.get("NUMBA_CACHE_DIR"), Path(__file__).parents[2]
-    for folder in [Path(chosen)] if chosen else [package / "kernels", package / "models"]:
-        for path in folder.rglob("*.nb[ic]"):
-            with suppress(OSError):
-                if path.stat().st_size == 0:
-                    path.unlink()
-
-
 def warm(classifier: Classifier, model: Path | None) -> None:
-    mend_kernel_cache()
     try:
         with event.install_listener("numba:compile", _Tripwire()):
             warm_up(classifier)
