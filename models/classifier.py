@@ -57,11 +57,11 @@ def _softmax(scores: list[float]) -> list[float]:
     return [weight / total for weight in weights]
 
 
-def answer_of(scores: list[float], order: Order, window: Window) -> Answer:
+def answer_of(scores: list[float], order: Order) -> Answer:
     """From the network's scores, which are in its own phase order."""
     classes = _softmax([scores[index] for index in CLASS_INDEXES[order]])
-    if len(scores) == len(CLASSES):  # the paper's network takes every whole cycle for a fault
-        return Answer(float(window.whole), "noise", classes)
+    if len(scores) == len(CLASSES):  # the paper's network takes everything for a fault
+        return Answer(1.0, "noise", classes)
     fault, *reasons = _softmax(scores[len(CLASSES) :])
     return Answer(fault, REASONS[reasons.index(max(reasons))], classes)
 
@@ -101,6 +101,10 @@ class Classifier:
             )
 
     def classify(self, window: Window) -> Answer:
+        if not window.whole and self._scores.shape[1] == len(
+            CLASSES
+        ):  # the paper's network needs a whole cycle
+            return Answer(0.0, "gap", [1 / len(CLASSES)] * len(CLASSES))
         time, frequency, self._context[:], order = self.features.extract(window)
         recurrence_plots(time, self._time)
         recurrence_plots(frequency, self._frequency)
@@ -108,4 +112,4 @@ class Classifier:
             self._scores[:] = self._session.run(None, self._inputs)[0]
         else:
             self._session.run_with_iobinding(self._binding)
-        return answer_of(self._scores[0].tolist(), order, window)
+        return answer_of(self._scores[0].tolist(), order)

@@ -1,5 +1,6 @@
 """Opens a model on an execution provider, and never on another than the one asked for."""
 
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,9 @@ _NAMES = {
     "tensorrt": "TensorrtExecutionProvider",
 }
 _TRIAL_RUNS = 20
+_SOURCE_PLACE = re.compile(
+    r"/\S+\.(cc|h):\d+ [^(]*\([^)]*\) "
+)  # the C++ function that the runtime names first
 
 
 class ModelError(Exception):
@@ -19,7 +23,8 @@ class ModelError(Exception):
 
 
 def _first_line(error: Exception) -> str:
-    return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__)
+    line = next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__)
+    return _SOURCE_PLACE.sub("", line)
 
 
 def open_session(model: bytes, provider: str) -> Any:
@@ -39,8 +44,12 @@ def open_session(model: bytes, provider: str) -> Any:
     wanted: list[Any] = [(_NAMES["cuda"], {"use_tf32": "0"})] if provider != "cpu" else [name]
     if provider == "tensorrt":
         wanted.insert(0, (name, {"trt_int8_enable": "1"}))
+    # It would turn the biases into INT32, which only the CPU can dequantize.
+    skipped = [] if provider == "cpu" else ["WeightBiasQuantization"]
     try:
-        session = onnxruntime.InferenceSession(model, options, providers=wanted, enable_fallback=False)
+        session = onnxruntime.InferenceSession(
+            model, options, providers=wanted, enable_fallback=False, disabled_optimizers=skipped
+        )
     except Exception as error:  # the runtime's errors share no narrower base
         raise ModelError(f"provider {provider} cannot load the model: {_first_line(error)}") from None
     # A provider whose libraries or device are missing only warns, and leaves the work to the CPU.

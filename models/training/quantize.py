@@ -18,6 +18,22 @@ class _Batches(CalibrationDataReader):  # type: ignore[misc]
         return next(self._batches, None)
 
 
+def _with_float_biases(model: onnx.ModelProto) -> onnx.ModelProto:
+    """CUDA has no kernel to dequantize INT32. The CPU provider quantizes the biases again as it loads."""
+    graph = model.graph
+    arrays = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
+    for node in [n for n in graph.node if n.op_type == "DequantizeLinear" and n.input[0] in arrays]:
+        whole, scale = arrays[node.input[0]], arrays[node.input[1]]
+        if whole.dtype == "int32":
+            graph.initializer.append(
+                onnx.numpy_helper.from_array((whole * scale).astype("float32"), node.output[0])
+            )
+            graph.node.remove(node)
+            for unused in [each for each in graph.initializer if each.name in node.input]:
+                graph.initializer.remove(unused)
+    return model
+
+
 def quantize(model: onnx.ModelProto, batches: Iterable[dict[str, Any]]) -> onnx.ModelProto:
     """Quantize the convolutions and the wide dense layers, with ranges taken from `batches` of inputs.
 
@@ -46,4 +62,4 @@ def quantize(model: onnx.ModelProto, batches: Iterable[dict[str, Any]]) -> onnx.
             )
         finally:
             logging.disable(logging.NOTSET)
-        return onnx.load(target)
+        return _with_float_biases(onnx.load(target))

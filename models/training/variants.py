@@ -119,4 +119,4 @@ class VariantClassifier:
         time, frequency, context = (torch.from_numpy(array)[None] for array in sequences[:3])
         if self._network.variant.plotted:
             time, frequency = plot_tensor(time), plot_tensor(frequency)
-        return answer_of(self._network(time, frequency, context)[0].tolist(), sequences.order, window)
+        return answer_of(self._network(time, frequency, context)[0].tolist(), sequences.order)

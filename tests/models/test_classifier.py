@@ -24,6 +24,7 @@ def test_the_shipped_model_is_a_quantized_cnn_bigru_attention_network_under_1_mb
     for node in model.graph.node:
         if node.op_type == "DequantizeLinear":  # symmetric, as TensorRT needs
             assert not arrays[node.input[2]].any()
+            assert arrays[node.input[2]].dtype == "int8"  # CUDA cannot dequantize INT32
     weights = [array for array in arrays.values() if array.dtype == "int8" and array.ndim > 1]
     assert sum(array.size for array in weights) > 0.75 * sum(array.size for array in arrays.values())
     assert max(abs(array).max() for array in weights) <= 64  # no saturation on CPUs without VNNI
