@@ -16,9 +16,11 @@ from faultwatch.models.architecture import BRANCHES, Architecture
 from faultwatch.models.classifier import describe
 
 Array = NDArray[Any]
+Layer = tuple[Array, Array]  # weights (outputs, inputs), and biases
 Weights = Callable[[str, tuple[int, ...]], Array]  # a parameter by its name and shape
 
 _NORM_EPSILON = 1e-5
+_MOST_FUSED_HEADS = 2  # with more, fusing the attention's projections would add weights
 _GATES = [1, 0, 2]  # PyTorch's reset, update, new, as ONNX orders them
 
 
@@ -58,7 +60,7 @@ class _Writer:
     def reshape(self, x: str, *shape: int) -> str:
         return self.node("Reshape", x, np.array(shape, np.int64))
 
-    def linear(self, name: str, outputs: int, inputs: int) -> tuple[Array, Array]:
+    def linear(self, name: str, outputs: int, inputs: int) -> Layer:
         return self.weights(f"{name}.weight", (outputs, inputs)), self.weights(f"{name}.bias", (outputs,))
 
     def dense(self, x: str, name: str, outputs: int, inputs: int) -> str:
@@ -119,28 +121,52 @@ class _Writer:
 
     def attend(self, asking: str, answering: str, name: str, add: str | None = None) -> str:
         """Sequences are (batch × steps, width), so that each projection is a single Gemm."""
-        width, heads, steps = self.arch.width, self.arch.heads, self.arch.features.steps
+        width, heads = self.arch.width, self.arch.heads
         query, key, value, out = (
             self.linear(f"{name}.{part}", width, width) for part in ("query", "key", "value", "out")
         )
         scale = (width // heads) ** -0.5
+        # A key's bias shifts every score alike, so it is left out.
+        layers = (query[0] * scale, query[1] * scale), key[0], value, out
+        x = (self.attend_fused if heads <= _MOST_FUSED_HEADS else self.attend_by_head)(
+            asking, answering, *layers
+        )
+        return x if add is None else self.node("Add", x, add)
+
+    def attend_by_head(
+        self, asking: str, answering: str, query: Layer, key: Array, value: Layer, out: Layer
+    ) -> str:
+        width, heads, steps = self.arch.width, self.arch.heads, self.arch.features.steps
 
         def by_head(x: str, layer: tuple[Array, ...], perm: Sequence[int]) -> str:
             x = self.reshape(self.node("Gemm", x, *layer, transB=1), -1, steps, heads, width // heads)
             return self.node("Transpose", x, perm=list(perm))
 
         scores = self.node(
-            "MatMul",
-            by_head(asking, (query[0] * scale, query[1] * scale), (0, 2, 1, 3)),
-            by_head(answering, key[:1], (0, 2, 3, 1)),  # a key's bias shifts every score alike
+            "MatMul", by_head(asking, query, (0, 2, 1, 3)), by_head(answering, (key,), (0, 2, 3, 1))
         )
         x = self.node(
             "MatMul", self.node("Softmax", scores, axis=-1), by_head(answering, value, (0, 2, 1, 3))
         )
-        x = self.node(
-            "Gemm", self.reshape(self.node("Transpose", x, perm=[0, 2, 1, 3]), -1, width), *out, transB=1
+        x = self.reshape(self.node("Transpose", x, perm=[0, 2, 1, 3]), -1, width)
+        return self.node("Gemm", x, *out, transB=1)
+
+    def attend_fused(
+        self, asking: str, answering: str, query: Layer, key: Array, value: Layer, out: Layer
+    ) -> str:
+        """The same in half the operators: each head's key goes into its query, and its value into the output."""
+        width, heads, steps = self.arch.width, self.arch.heads, self.arch.features.steps
+        keys, values = key.reshape(heads, -1, width), value[0].reshape(heads, -1, width)
+        asks = np.einsum("hdk,hdq->hkq", keys, query[0].reshape(heads, -1, width)).reshape(-1, width)
+        asks_bias = np.einsum("hdk,hd->hk", keys, query[1].reshape(heads, -1)).ravel()
+        gives = np.einsum("ohd,hdv->ohv", out[0].reshape(width, heads, -1), values).reshape(width, -1)
+        x = self.reshape(self.node("Gemm", asking, asks, asks_bias, transB=1), -1, steps * heads, width)
+        sequence = self.reshape(answering, -1, steps, width)
+        scores = self.node("MatMul", x, self.node("Transpose", sequence, perm=[0, 2, 1]))
+        x = self.reshape(
+            self.node("MatMul", self.node("Softmax", scores, axis=-1), sequence), -1, heads * width
         )
-        return x if add is None else self.node("Add", x, add)
+        return self.node("Gemm", x, gives, out[0] @ value[1] + out[1], transB=1)
 
     def network(self) -> None:
         arch, steps = self.arch, self.arch.features.steps

@@ -72,6 +72,13 @@ class Pipeline:
         stream, self._stream = self._stream, None
         return [] if stream is None else stream[1].close(reason)
 
+    def rehearse(self) -> bool:
+        """If an `early` awaits its verdict, run that verdict's code to no effect, and say so.
+
+        A processor that has idled for some milliseconds has lost its caches, and takes twice as long.
+        """
+        return self._stream is not None and self._stream[1].rehearse()
+
     def take_evidence(self) -> list[Evidence]:
         """One for each `report` given since the last call."""
         taken = list(self._evidence)

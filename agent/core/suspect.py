@@ -7,7 +7,7 @@ are steady again and plainly healthy, or after VERDICT_CYCLES. An `early` is alw
 
 import math
 
-from faultwatch.agent.core.events import Event
+from faultwatch.agent.core.events import Event, encode
 from faultwatch.agent.core.history import History
 from faultwatch.agent.core.inputs import Origin
 from faultwatch.agent.core.judge import Baseline, Judge, Verdict
@@ -65,6 +65,10 @@ class Suspect:
         """Of the cycle that the next look takes."""
         return self._first + round(len(self._looks) * self.baseline.period)
 
+    @property
+    def awaits_first_cycle(self) -> bool:
+        return not self._looks
+
     def _schedule(self) -> None:
         self.due = self._early_dues[0] if self._early_dues else self._start + rows_for(self.baseline.period)
 
@@ -76,6 +80,11 @@ class Suspect:
         events = self._look_early() if self._early_dues else self._look()
         self._schedule()
         return events
+
+    def rehearse(self) -> None:
+        """Go through the motions of a verdict on the signal so far. Nothing changes."""
+        self._judge.largest_change(self._start, self._history.count, self.baseline.period, self._pickups)
+        encode(self.stamp.fault(self._judge_cycle(), self.onset, 1))
 
     def _look_early(self) -> list[Event]:
         self._early_dues = [due for due in self._early_dues if due > self._history.count]

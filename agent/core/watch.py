@@ -84,6 +84,12 @@ class Watch:
             events += self._follow(self._open, self._open.close())
         return events
 
+    def rehearse(self) -> bool:
+        if not (isinstance(self._open, Suspect) and self._open.announced and self._open.awaits_first_cycle):
+            return False
+        self._open.rehearse()
+        return True
+
     def _suspect(self, baseline: Baseline, onset: int, early: bool) -> None:
         wary = baseline.start < self._idle_since
         self._open = Suspect(self.history, self._judge, self._origin, baseline, onset, early, wary)

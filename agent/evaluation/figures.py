@@ -16,7 +16,7 @@ _ANSWERS = (*_TRUTHS, DOUBLED)
 
 
 def _confusion(name: str, trials: Sequence[Trial]) -> Figure:
-    figure = Figure(figsize=(16, 5.4), layout="constrained")
+    figure = Figure(figsize=(16, 6.2), layout="constrained")
     figure.suptitle(f"{name}: {len(trials):,} cases")
     for axes, method in zip(figure.subplots(1, len(METHODS)), METHODS, strict=True):
         found = confusions(trials, method)

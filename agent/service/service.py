@@ -10,6 +10,7 @@ import signal
 import time
 from collections import deque
 from concurrent.futures import Future
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -17,7 +18,7 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 
 from faultwatch.agent.config import Config, is_bay_name
-from faultwatch.agent.core.events import Event, Fault, encode
+from faultwatch.agent.core.events import Early, Event, Fault, encode
 from faultwatch.agent.core.incident.evidence import Evidence
 from faultwatch.agent.core.incident.pairing import Pairing
 from faultwatch.agent.core.pipeline import Pipeline
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from faultwatch.agent.replay.analysis import Outcome
 
 _TICK_S = 0.2
+_REHEARSAL_S = 0.002  # of idling, between an `early` and its verdict, after which the caches are warmed
 _STATUS_S = 1.0  # between two that differ only in their counts
 _READY_S = 5.0  # the longest that start-up waits for the broker
 _NO_FRAMES_S = 60.0
@@ -61,6 +63,7 @@ class Service:
         self._pairing = Pairing(config.bays)
         self._archivist = Archivist(config.state_dir / "records", config.limits.evidence_mb << 20)
         self._outcomes: deque[tuple[Outcome, Future[None]]] = deque()
+        self._expecting: tuple[Pipeline, float] | None = None  # whose verdict is near, and until when
         self._unlogged: list[Event] = []
         self._announced: FullStatus | None = None
         self._announced_at = 0.0
@@ -94,15 +97,24 @@ class Service:
         bays, exchange, sync_soon = self._bays, self._links.exchange, self._history.sync_soon
         tick_at = 0.0
         while not self._stopping:
-            changed = exchange(0.0 if bays.waiting else max(tick_at - bays.now, 0.0))
+            timeout_s = 0.0 if bays.waiting else max(tick_at - bays.now, 0.0)
+            changed = exchange(min(timeout_s, _REHEARSAL_S) if self._expecting else timeout_s)
             if bays.waiting:
                 bays.work()
                 if not bays.waiting:  # other bays' verdicts come first; the tick syncs at the latest
                     sync_soon()
+            elif self._expecting:
+                self._rehearse(*self._expecting)
             if changed or bays.now >= tick_at:
                 tick_at = bays.now + _TICK_S
                 self._tick(bays.now)
         self._stop()
+
+    def _rehearse(self, pipeline: Pipeline, until: float) -> None:
+        self._expecting = None
+        with suppress(Exception):  # a defect will show, and be logged, in the verdict itself
+            if self._bays.now < until and pipeline.rehearse():
+                self._expecting = (pipeline, until)
 
     def _on_signal(self, *_: object) -> None:
         self._stopping = True
@@ -117,6 +129,8 @@ class Service:
                 self._publish(event)
                 if isinstance(event, Fault):
                     self._pairing.notice(event)
+                elif isinstance(event, Early):
+                    self._expecting = (pipeline, self._bays.now + _TICK_S)
 
     def _report(self, incidents: list[Evidence]) -> None:
         for evidence in incidents:

@@ -240,3 +240,15 @@ def test_a_rate_that_wavers_from_frame_to_frame_is_one_stream(classifier):
         ("early", "AC"),
         ("fault", "AC"),
     ]
+
+
+def test_rehearsing_a_verdict_changes_no_event(classifier):
+    stream, pipeline = blocks(fault("BG").samples, RATE_HZ, 80), Pipeline(Origin(bay="bay"), classifier)
+    events, rehearsed = [], []
+    for block in stream:
+        events += pipeline.push(block)
+        if pipeline.rehearse():
+            rehearsed.append([event.kind for event in events])
+    assert events + pipeline.flush() == events_of(classifier, stream)
+    assert len(rehearsed) >= 3
+    assert all(kinds == ["early"] for kinds in rehearsed)

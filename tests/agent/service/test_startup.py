@@ -1,4 +1,3 @@
-
 from faultwatch.agent.service.local_broker import free_port
 from tests.support.live import faultwatch
 
