@@ -154,7 +154,7 @@ class _Writer:
     def attend_fused(
         self, asking: str, answering: str, query: Layer, key: Array, value: Layer, out: Layer
     ) -> str:
-        """The same in half the operators: each head's key goes into its query, and its value into the output."""
+        """The same in half the operators: a head's key goes into its query, its value into the output."""
         width, heads, steps = self.arch.width, self.arch.heads, self.arch.features.steps
         keys, values = key.reshape(heads, -1, width), value[0].reshape(heads, -1, width)
         asks = np.einsum("hdk,hdq->hkq", keys, query[0].reshape(heads, -1, width)).reshape(-1, width)
