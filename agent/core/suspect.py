@@ -27,6 +27,7 @@ _LIKELY_AFTER_EARLY = 0.5
 PLAINLY_HEALTHY = 0.02
 _FEWEST_ROWS = 4
 _LATER_CYCLES = 0.35  # a rise that starts this far into a span is a new event, not the old one growing
+_JUMP_RATIO = 1.5
 _LARGER_RATIO = 2.0  # how much larger than anything before it the new event must be
 
 
@@ -56,6 +57,7 @@ class Suspect:
         self.baseline, self.onset = baseline, onset
         self._first = max(onset, self._history.first_usable)
         self._looks: list[Verdict] = []
+        self._jumped = False  # since the first look, the signal has changed much faster than before
         rows = {max(rows_for(baseline.period, cycles), _FEWEST_ROWS) for cycles in EARLY_CYCLES}
         self._early_dues = sorted(self._first + n for n in rows) if early and not self._after_gap() else []
         self._schedule()
@@ -110,6 +112,7 @@ class Suspect:
         if larger and len(change.lead_up) > later and (onset := self._judge.onset_of(change)) - start > later:
             self._aim(self._judge.baseline(onset), onset, early=False)
             return True
+        self._jumped |= bool(self._looks) and change.peak > _JUMP_RATIO * self._peaks[change.group]
         self._peaks[change.group] = max(self._peaks[change.group], change.peak)
         return False
 
@@ -122,6 +125,10 @@ class Suspect:
             and only_shifted(verdict.window)
         ):
             return verdict._replace(fault_probability=0.0, reason="noise")
+        # At its crest a swing looks like a three-phase fault, but it has crept there.
+        swinging = any(look.reason == "swing" and look.fault_probability < 0.5 for look in self._looks)
+        if swinging and verdict.label == "ABCG" and not self._jumped:
+            return verdict._replace(fault_probability=0.0, reason="swing")
         if neutral_returns(verdict.window):
             return verdict._replace(fault_probability=0.0, reason="switching")
         return verdict

@@ -65,3 +65,17 @@ def test_a_record_that_starts_inside_a_three_phase_fault_is_judged_when_it_clear
     samples[:400, 3:] = 15 * np.roll(samples[:400, 3:], 14, axis=0)
     (verdict,) = [e for e in events_of(classifier, blocks(samples, 4000.0)) if e.kind == "fault"]
     assert (verdict.label, verdict.missing) == ("ABCG", ("pre_fault",))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_three_phase_fault_during_a_swing_is_found(classifier, seed):
+    rng = np.random.default_rng(seed)
+    t = np.arange(2400)[:, None] / 4000
+    abc = np.exp(2j * np.pi * (50 * t - np.arange(3) / 3))
+    far = np.exp(-1j * (0.2 + 0.8 * np.sin(2 * np.pi * 1.5 * (t - 0.2).clip(0))))
+    amps = 2e5 * (1 - far) / 100j
+    faulted = t > 0.2 + rng.uniform(0.03, 0.2)
+    waves = np.hstack(
+        [np.where(faulted, 1e5, 2e5 - 20j * amps) * abc, np.where(faulted, -5000j, amps) * abc]
+    ).real
+    assert labels(events_of(classifier, blocks(waves.astype(np.float32), 4000.0))) == ["ABCG"]
