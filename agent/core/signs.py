@@ -32,6 +32,12 @@ def only_shifted(window: Window) -> bool:
     return bool((np.abs(now - before).max(axis=1) <= allowed).all())
 
 
+def phasors_moved(window: Window, by: tuple[float, float]) -> bool:
+    """Whether the fundamental of some voltage, or of some current, has changed by that much."""
+    change = fit_sinusoids(window.samples - window.reference[: len(window.samples)], window.period)[0]
+    return bool((np.abs(change).reshape(2, 3).max(axis=1) > by).any())
+
+
 def may_be_faulted(samples: Samples, period: float, noise: Floats) -> bool:
     """Whether a cycle with nothing before it could lie inside a fault.
 

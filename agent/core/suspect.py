@@ -11,7 +11,7 @@ from faultwatch.agent.core.events import Event, encode
 from faultwatch.agent.core.history import History
 from faultwatch.agent.core.inputs import Origin
 from faultwatch.agent.core.judge import Baseline, Judge, Verdict
-from faultwatch.agent.core.signs import neutral_returns, only_shifted
+from faultwatch.agent.core.signs import neutral_returns, only_shifted, phasors_moved
 from faultwatch.agent.core.stamp import Stamp
 from faultwatch.models.window import rows_for
 
@@ -27,6 +27,7 @@ _LIKELY_AFTER_EARLY = 0.5
 PLAINLY_HEALTHY = 0.02
 _FEWEST_ROWS = 4
 _LATER_CYCLES = 0.35  # a rise that starts this far into a span is a new event, not the old one growing
+_FIRST_FIT_CYCLES = 1.5  # until then, the frequency and the noise are only first estimates
 _JUMP_RATIO = 1.5
 _LARGER_RATIO = 2.0  # how much larger than anything before it the new event must be
 
@@ -174,9 +175,18 @@ class Suspect:
             return self._fault(max(looks, key=lambda look: look.confidence)._replace(last=looks[-1].last))
         reason = looks[min(1, len(looks) - 1)].reason
         reason = looks[0].reason if reason == "noise" else reason
-        if not self.announced and (reason == "noise" or (self.baseline.cold and reason == "switching")):
-            return []
-        return [self.stamp.disturbance(reason, self.onset)]
+        if self.announced or (reason != "noise" and self._of_account(reason, looks)):
+            return [self.stamp.disturbance(reason, self.onset)]
+        return []
+
+    def _of_account(self, reason: str, looks: list[Verdict]) -> bool:
+        """Whether something really changed, where the detector may only have underrated the noise."""
+        if self.baseline.cold:
+            return reason != "switching"
+        if any(self._peaks):
+            return True
+        measured = self.onset - self._history.begin > _FIRST_FIT_CYCLES * self.baseline.period
+        return measured and any(phasors_moved(look.window, self._pickups) for look in looks)
 
     def close(self, reason: str) -> list[Event]:
         """The signal ends here: judge what there is."""

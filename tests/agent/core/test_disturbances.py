@@ -79,3 +79,10 @@ def test_a_three_phase_fault_during_a_swing_is_found(classifier, seed):
         [np.where(faulted, 1e5, 2e5 - 20j * amps) * abc, np.where(faulted, -5000j, amps) * abc]
     ).real
     assert labels(events_of(classifier, blocks(waves.astype(np.float32), 4000.0))) == ["ABCG"]
+
+
+def test_noise_at_the_start_of_a_quiet_record_is_no_disturbance(classifier):
+    cases = [
+        simulation.healthy_cases(np.random.default_rng(seed), HELD_OUT, "quiet")[0] for seed in range(100)
+    ]
+    assert [event for case in cases for event in events_for(classifier, case)] == []
