@@ -83,6 +83,18 @@ def _serve(port: int) -> None:
     import asyncio
 
     from amqtt.broker import Broker
+    from amqtt.mqtt.protocol.broker_handler import BrokerProtocolHandler
+
+    disconnected = BrokerProtocolHandler.wait_disconnect
+
+    async def drained(handler: BrokerProtocolHandler) -> object:
+        """amqtt drops what it has accepted from a client but not yet passed on, when that client leaves."""
+        packet = await disconnected(handler)
+        while handler.session and not handler.session.delivered_message_queue.empty():
+            await asyncio.sleep(0.005)
+        return packet
+
+    BrokerProtocolHandler.wait_disconnect = drained
 
     async def forever() -> None:
         listeners = {"default": {"type": "tcp", "bind": f"127.0.0.1:{port}"}}
